@@ -1,0 +1,32 @@
+"""What was released keeps working. Additions pass, and removals fail."""
+
+import subprocess
+import sys
+
+import pytest
+
+from support import surface
+
+
+@pytest.mark.parametrize("area", surface.AREAS)
+def test_nothing_released_is_gone(area, tmp_path):
+    released = surface.recorded(area)
+    assert released
+    assert sorted(released - set(surface.AREAS[area](tmp_path))) == []
+
+
+def test_every_released_cause_is_documented():
+    page = (surface.CHECKOUT / "docs" / "causes.md").read_text()
+    assert [cause for cause in surface.recorded("causes") if f"`{cause}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from stackops.cli import run",
+        "import stackops.sources.catalog",
+        "import stackops.spack_adapter.reference",
+    ],
+)
+def test_the_released_python_names_exist(code):
+    subprocess.run([sys.executable, "-c", code], check=True)
