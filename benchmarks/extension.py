@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from harness import Ratio, Unavailable, side_by_side
 
-from stackops import paths
+from stackops.base import paths
 from stackops.spack_adapter import process
 
 

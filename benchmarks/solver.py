@@ -11,7 +11,7 @@ from typing import Any
 
 from harness import Ratio, Unavailable, seconds
 
-from stackops import files, paths
+from stackops.base import files, paths
 from stackops.spack_adapter import process, reference
 
 _ABCI = paths.ENVIRONMENTS / "abci"

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from stackops import __version__
-from stackops.errors import StackopsError, printable, unknown_value
+from stackops.base.errors import StackopsError, printable, unknown_value
 
 COMMANDS = {
     "verify": "say whether a stack works on these nodes, and if not, why",
@@ -84,7 +84,7 @@ def _dispatch(words: Sequence[str]) -> int:
         print(f"stackops {__version__}")
         return 0
     if name == "--extension-path":
-        from stackops import paths
+        from stackops.base import paths
 
         print(paths.ROOT / "extensions" / "spack-stackops")
         return 0

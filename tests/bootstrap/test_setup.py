@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.bootstrap import prerequisites, spack_setup, steps
-from stackops.errors import StackopsError
 
 
 @pytest.fixture(autouse=True)

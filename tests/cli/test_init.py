@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from stackops import paths
-from stackops.stack.site import read_site
+from stackops.base import paths
+from stackops.site.site_yaml import read_site
 
 NO_SPACK = {"PATH": "/usr/bin:/bin", "SPACK_ROOT": ""}
 

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 
 ABCI = paths.ENVIRONMENTS / "abci"
 

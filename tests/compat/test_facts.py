@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from stackops import paths, schemas
+from stackops.base import paths, schemas
+from stackops.base.errors import StackopsError
 from stackops.compat import versions
 from stackops.compat.facts import KEYS, Facts
-from stackops.errors import StackopsError
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 
 FACTS = Facts()
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from stackops import cli, paths
+from stackops import cli
+from stackops.base import paths
 from support import docs
 
 SESSIONS = [

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 from stackops.spack_adapter import workstation
 from support import tools
 from support.frameworks import Installation, write_environment

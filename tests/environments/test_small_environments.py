@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from stackops import paths
-from stackops.site_facts import load_facts
+from stackops.base import paths
+from stackops.site.site_facts import load_facts
 from stackops.spack_adapter import reference
 from stackops.stack import select
 

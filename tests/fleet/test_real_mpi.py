@@ -2,7 +2,7 @@
 
 import pytest
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.stack.select import from_environment
 from support.cluster import running
 from support.fleet_made import faults, said_of

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 from support import guide_frameworks, guide_libraries
 
 PAGE = (paths.ROOT / "docs/departures.md").read_text()

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 from stackops.stack.select import from_lock
 
 PAGE = (paths.ROOT / "docs/abci-2018.md").read_text()

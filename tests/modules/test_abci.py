@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from stackops import cli, paths
+from stackops import cli
+from stackops.base import paths
 from stackops.modules import publishing
 from stackops.modules.entry import from_builds
 from stackops.stack.select import from_lock

@@ -6,17 +6,18 @@ import sys
 
 import pytest
 
-from stackops import cli, files, paths, schemas
+from stackops import cli
+from stackops.base import files, paths, schemas
+from stackops.base.errors import StackopsError
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.node import Node
 from stackops.compat.toolkit_rules import judge_toolkit
-from stackops.errors import StackopsError
 from stackops.modules.catalog import make_tree, module_names
 from stackops.modules.entry import Change, Entry
 from stackops.modules.manifest import manifest_text, read_manifest
 from stackops.modules.rules import load_rules
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 from support.module_stack import CUDA_90, OPENMPI, write_manifest
 
 CUDA = Entry("cuda", "9.0.176.2", "/apps/cuda")

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from stackops import cli
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.modules import generations, modulefiles, publishing
 from stackops.modules.manifest import read_manifest
 from support import module_programs

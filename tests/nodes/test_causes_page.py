@@ -3,7 +3,7 @@
 import ast
 import re
 
-from stackops import paths
+from stackops.base import paths
 
 STATUSES = {"ok", "warn", "unknown", "fail"}
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from stackops.base.errors import StackopsError
 from stackops.compat.node_rules import judge_node
-from stackops.errors import StackopsError
 from stackops.nodes import collector
 from stackops.nodes.saved import parse_node
 from support.nodes_made import H100, V100, node_report, smi_xml

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.nodes import collector
 from stackops.nodes.saved import read_nodes
 from support.nodes_made import H100, V100, node_report, smi_xml

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 from support import tools
 from support.checkout import fresh_clone
 from support.made_binaries import container, library, sass
@@ -82,7 +82,9 @@ def test_the_wheel_holds_all_that_it_needs(wheel, clone, tmp_path):
     stackops = (sys.executable, "-m", "stackops")
     assert str(tmp_path) in run(*stackops, "--extension-path", cwd=tmp_path, **unpacked)
     assert_works(*stackops, cwd=tmp_path, **unpacked)
-    shipped = "from stackops import paths; print(*paths.RECIPES.glob('stackops_checks/programs/*'))"
+    shipped = (
+        "from stackops.base.paths import *; print(*RECIPES.glob('stackops_checks/programs/*'))"
+    )
     assert "build-gpu-check.sh" in run(sys.executable, "-c", shipped, cwd=tmp_path, **unpacked)
 
 

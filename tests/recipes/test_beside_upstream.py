@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from stackops import files, paths
+from stackops.base import files, paths
 from stackops.spack_adapter import process, reference
 from support import environments
 

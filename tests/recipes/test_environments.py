@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from stackops import files, paths
+from stackops.base import files, paths
 from stackops.spack_adapter import reference
 from support import environments
 from support.environments import NAMES, reference_lock, solved

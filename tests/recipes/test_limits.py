@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 from stackops.compat import versions
 from stackops.compat.facts import Facts
 from support import environments

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 from stackops.binaries.scan import scan_paths
 from stackops.sources.fill import fetch_first
 from stackops.spack_adapter import process, reference, workstation

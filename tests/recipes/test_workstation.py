@@ -6,8 +6,8 @@ import shutil
 import pytest
 import yaml
 
-from stackops import paths
-from stackops.errors import StackopsError
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.spack_adapter import reference, toolkits, workstation
 from support.recipes import script, stand_in_toolkit
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.runs.baseline import compare, read_baseline
 from stackops.runs.measurement import Measurement
 from support.runs_stacks import faults, node_with, run_on

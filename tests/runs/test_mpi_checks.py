@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 from stackops.compat.build import Build
 from stackops.stack import select
 from support import tools

@@ -1,6 +1,6 @@
 import pytest
 
-from stackops import files
+from stackops.base import files
 from support.sources import sha256, tarball, write_tree
 
 INSTALLER = b"#!/bin/sh\necho a made-up installer\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 from stackops.stack import select
 from support import offline
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 from stackops.sources import catalog
 from support.offline import Side
 from support.sources import sha256, tarball, write_tree

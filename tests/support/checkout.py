@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 
 
 def fresh_clone(folder):

@@ -6,7 +6,8 @@ Write that page again with:  python tests/support/docs.py
 import argparse
 import re
 
-from stackops import cli, paths
+from stackops import cli
+from stackops.base import paths
 
 PAGES = [paths.ROOT / "README.md", *sorted((paths.ROOT / "docs").glob("*.md"))]
 COMMANDS_PAGE = paths.ROOT / "docs" / "commands.md"

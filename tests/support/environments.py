@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from stackops import files, paths
+from stackops.base import files, paths
 from stackops.spack_adapter import reference
 
 NAMES = sorted(path.parent.name for path in paths.ENVIRONMENTS.glob("*/spack.yaml"))

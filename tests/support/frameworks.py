@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stackops import paths
+from stackops.base import paths
 from stackops.spack_adapter import process
 from support import tools
 

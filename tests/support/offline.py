@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stackops import paths
+from stackops.base import paths
 from stackops.sources.fill import fetch_first
 from stackops.sources.mirror import default_folder
 from stackops.spack_adapter import process, workstation

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from stackops import paths
+from stackops.base import paths
 
 FETCH_SECONDS = 1200
 

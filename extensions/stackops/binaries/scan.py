@@ -8,10 +8,10 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
+from stackops.base.errors import StackopsError
 from stackops.binaries.gpu_code import HEAD_BYTES, is_binary, read_gpu_code
 from stackops.binaries.span import Damaged, Span
 from stackops.compat.code_rules import GpuCode
-from stackops.errors import StackopsError
 
 _ZIP = b"PK\x03\x04"
 _WHEEL_SUFFIXES = (".whl", ".egg")

@@ -10,10 +10,10 @@ import os
 import subprocess
 import sys
 
-from stackops import paths
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.bootstrap import python_env, spack_setup
 from stackops.bootstrap.steps import alone, guarded, say, step
-from stackops.errors import StackopsError
 from stackops.spack_adapter import process
 
 _STATIC_CHECKS = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterable
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 
 #: Debian's package, then Red Hat's.
 _PACKAGES = {

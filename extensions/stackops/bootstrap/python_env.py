@@ -9,9 +9,9 @@ import os
 import sys
 from pathlib import Path
 
-from stackops import paths
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.bootstrap.steps import logged, step
-from stackops.errors import StackopsError
 
 
 def folder() -> Path:

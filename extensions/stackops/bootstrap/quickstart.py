@@ -11,10 +11,10 @@ import shlex
 import subprocess
 import sys
 
-from stackops import paths
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.bootstrap import prerequisites, python_env, spack_setup
 from stackops.bootstrap.steps import alone, guarded, say, step
-from stackops.errors import StackopsError
 from stackops.spack_adapter import process
 
 _WORKSTATION = paths.ENVIRONMENTS / "workstation"

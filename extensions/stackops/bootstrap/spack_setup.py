@@ -10,10 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from stackops import paths
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.bootstrap import prerequisites
 from stackops.bootstrap.steps import logged, say, step
-from stackops.errors import StackopsError
 from stackops.spack_adapter import process, release
 
 _REACH_SECONDS = 12

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from stackops import paths
-from stackops.errors import StackopsError
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 
 _TAIL_LINES = 15
 _HEARTBEAT_SECONDS = 30

@@ -12,21 +12,22 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
-from stackops import paths
+from stackops.apply import applying, undoing
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.commands.plan import add_solve_timeout, has_site_file
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.node import Node
-from stackops.errors import StackopsError
+from stackops.plan import saved
+from stackops.plan.saved import SavedPlan
 from stackops.report.output import emit
 from stackops.report.record import Report
 from stackops.runs.checks import add_run_options, run_checks
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 from stackops.stack import select
 from stackops.stack.record import Stack
-from stackops.upgrade import applying, saved, undoing
-from stackops.upgrade.saved import SavedPlan
 
 EXAMPLE = """\
   stackops apply plan.json --root /apps/modules

@@ -14,7 +14,7 @@ from stackops.commands import options
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
 from stackops.report.output import emit
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 from stackops.stack import select
 
 EXAMPLE = """\

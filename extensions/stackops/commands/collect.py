@@ -10,8 +10,8 @@ import os
 import sys
 from pathlib import Path
 
-from stackops import files
-from stackops.errors import StackopsError, printable
+from stackops.base import files
+from stackops.base.errors import StackopsError, printable
 from stackops.nodes import collector, live
 
 EXAMPLE = """\

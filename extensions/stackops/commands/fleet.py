@@ -13,6 +13,8 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from stackops.base import ranges
+from stackops.base.errors import StackopsError, printable
 from stackops.cli import INTERRUPTED
 from stackops.commands import fleet_options, options
 from stackops.compat.build_rules import MPI_NAMES
@@ -20,7 +22,6 @@ from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
-from stackops.errors import StackopsError, printable
 from stackops.fleet import job, routes
 from stackops.fleet.folder import Folder
 from stackops.fleet.progress import say
@@ -28,13 +29,12 @@ from stackops.fleet.review import review
 from stackops.fleet.stop import Stop
 from stackops.fleet.survey import Checks, Survey
 from stackops.nodes.saved import parse_node
-from stackops.report import ranges
 from stackops.report.grouping import counted
 from stackops.report.output import emit
 from stackops.report.record import Report
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
+from stackops.site.site_yaml import Site, read_site, with_site
 from stackops.stack.record import Stack
-from stackops.stack.site import Site, read_site, with_site
 
 EXAMPLE = """\
   stackops fleet -e abci --via sge -g GROUP -l rt_F=1 --out fleet

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.fleet.settings import WAYS, Settings
 from stackops.runs.checks import CHECKS, check_names
 

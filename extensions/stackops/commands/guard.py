@@ -13,7 +13,7 @@ import sys
 
 from stackops.commands import options
 from stackops.fleet import guard
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 from stackops.stack import select
 
 EXAMPLE = """\

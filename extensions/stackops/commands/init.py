@@ -10,11 +10,11 @@ import shlex
 import sys
 from pathlib import Path
 
+from stackops.base import ranges
+from stackops.base.errors import StackopsError, printable
 from stackops.commands import options
 from stackops.compat.node import Node
-from stackops.errors import StackopsError, printable
-from stackops.report import ranges
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 from stackops.stack import select, starter
 
 EXAMPLE = """\

@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from stackops.base.errors import StackopsError, printable
 from stackops.commands import options
-from stackops.errors import StackopsError, printable
 
 if TYPE_CHECKING:
     from stackops.sources.mirror import Mirror

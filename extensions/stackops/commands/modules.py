@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stackops.errors import StackopsError, printable
+from stackops.base.errors import StackopsError, printable
 from stackops.modules import generations, listing, sources
 from stackops.modules.rules import load_rules
 

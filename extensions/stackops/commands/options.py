@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
-from stackops.errors import StackopsError
 from stackops.report.output import FORMATS
 from stackops.stack import select
 from stackops.stack.record import Stack
@@ -101,7 +101,7 @@ def names_nodes(args: argparse.Namespace) -> bool:
 
 
 def _site_nodes(folder: Path | None, facts: Facts) -> list[Node]:
-    from stackops.stack import site
+    from stackops.site import site_yaml
 
     folder = folder or select.active_environment()
     if folder is None:
@@ -110,11 +110,11 @@ def _site_nodes(folder: Path | None, facts: Facts) -> list[Node]:
         raise StackopsError(
             f"{folder} has no site.yaml; give the nodes with --from, or with --driver and --gpu"
         )
-    return site.site_nodes(site.read_site(folder / "site.yaml"), facts)
+    return site_yaml.site_nodes(site_yaml.read_site(folder / "site.yaml"), facts)
 
 
 def _what_if(driver: str | None, words: Sequence[str], facts: Facts) -> Node:
-    from stackops.stack.site import named_gpu
+    from stackops.site.site_yaml import named_gpu
 
     try:
         gpus = tuple(named_gpu(word, facts) for word in words)
@@ -129,9 +129,9 @@ def _what_if(driver: str | None, words: Sequence[str], facts: Facts) -> Node:
 def _placed(nodes: list[Node], folder: Path | None) -> list[Node]:
     if not (folder and (folder / "site.yaml").exists()):
         return nodes
-    from stackops.stack import site
+    from stackops.site import site_yaml
 
-    return site.with_site(nodes, site.read_site(folder / "site.yaml"))
+    return site_yaml.with_site(nodes, site_yaml.read_site(folder / "site.yaml"))
 
 
 def saved_nodes(paths: list[str], facts: Facts, folder: Path | None) -> list[Node]:

@@ -12,16 +12,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.compat.finding import exit_status
-from stackops.errors import StackopsError
+from stackops.plan import as_markdown, as_report, as_text, saved
+from stackops.plan.plan import NEWEST, Plan, Request
+from stackops.plan.planner import make_plan
 from stackops.report import output
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
+from stackops.site.site_yaml import named_gpu
 from stackops.stack.record import Stack
-from stackops.stack.site import named_gpu
-from stackops.upgrade import as_markdown, as_report, as_text, saved
-from stackops.upgrade.plan import NEWEST, Plan, Request
-from stackops.upgrade.planner import make_plan
 
 EXAMPLE = """\
   stackops plan -e abci --cuda newest
@@ -132,7 +132,7 @@ def run(args: argparse.Namespace) -> int:
     )
     plan = make_plan(stack, nodes, request, facts)
     if args.solve and not plan.change.is_empty:
-        from stackops.upgrade import solving
+        from stackops.apply import solving
 
         print("Solving in a scratch copy ...", file=sys.stderr)
         solving.confirm(plan, stack, args.solve_timeout)

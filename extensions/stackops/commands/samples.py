@@ -11,8 +11,8 @@ import os
 import shlex
 from pathlib import Path
 
+from stackops.base.errors import StackopsError, printable
 from stackops.commands import options
-from stackops.errors import StackopsError, printable
 from stackops.sources import samples
 from stackops.stack import select
 

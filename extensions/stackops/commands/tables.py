@@ -9,15 +9,16 @@ import argparse
 import sys
 from pathlib import Path
 
-from stackops import files
+from stackops.base import files
+from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.commands.modules import add_source_options, chosen_sources
-from stackops.errors import StackopsError
 from stackops.modules.messages import progress
 from stackops.modules.table_formats import FORMATS
 from stackops.modules.tables import make_tables
-from stackops.site_facts import load_facts
-from stackops.stack import select, site
+from stackops.site import site_yaml
+from stackops.site.site_facts import load_facts
+from stackops.stack import select
 
 EXAMPLE = "  stackops tables -e abci --format html -o cuda-modules.html"
 
@@ -39,11 +40,11 @@ def run(args: argparse.Namespace) -> int:
     named = [] if args.root else chosen.environments
     stack = select.from_environment(named[0]) if named else None
     file = stack.folder / "site.yaml" if stack and stack.folder else None
-    place = site.read_site(file) if file and file.exists() else None
+    place = site_yaml.read_site(file) if file and file.exists() else None
     if options.names_nodes(args):
         nodes = options.chosen_nodes(args, facts, stack)
     elif place:
-        nodes = site.site_nodes(place, facts)
+        nodes = site_yaml.site_nodes(place, facts)
     else:
         nodes = []
         progress("there is no site.yaml, so no table of node groups; --from gives one")

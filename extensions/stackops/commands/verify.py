@@ -10,16 +10,16 @@ import argparse
 from dataclasses import replace
 from typing import Any
 
+from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
-from stackops.errors import StackopsError
 from stackops.report.output import emit
 from stackops.report.record import Report
 from stackops.runs.checks import add_run_options, run_checks
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 from stackops.stack.record import Stack
 
 EXAMPLE = """\

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stackops import files
-from stackops.errors import StackopsError
+from stackops.base import files
+from stackops.base.errors import StackopsError
 from stackops.fleet import job
 from stackops.fleet.job import Hosts, Listener, Script
 from stackops.fleet.roster import Roster

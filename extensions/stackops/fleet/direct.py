@@ -14,7 +14,7 @@ from ClusterShell.Task import task_self
 from ClusterShell.Worker.Exec import ExecClient, ExecWorker
 from ClusterShell.Worker.Ssh import SshClient, WorkerSsh
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.fleet import job
 from stackops.fleet.job import Hosts, Listener, Script
 from stackops.fleet.settings import Settings, duration

@@ -11,8 +11,8 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stackops import files
-from stackops.errors import StackopsError
+from stackops.base import files
+from stackops.base.errors import StackopsError
 from stackops.fleet import run_record
 from stackops.fleet.run_record import RunRecord
 from stackops.nodes import collector

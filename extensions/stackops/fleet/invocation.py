@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from stackops import paths
+from stackops.base import paths
 
 _PASSED_ON = ("STACKOPS_STATE", "STACKOPS_SITE_DIR", "SPACK_ROOT")
 # Not PYTHONPATH, which would reach the Pythons of the frameworks that the checks start.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.fleet import invocation
 from stackops.nodes import collector
 

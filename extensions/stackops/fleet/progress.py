@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from stackops.errors import printable
+from stackops.base.errors import printable
 
 _SECONDS_BETWEEN_LINES = 15
 

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.fleet import batch
 from stackops.fleet.folder import Folder
 from stackops.fleet.job import Hosts, Listener, Script

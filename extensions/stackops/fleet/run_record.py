@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stackops import files
+from stackops.base import files
+from stackops.base.errors import StackopsError
 from stackops.compat.finding import WORST_FIRST, Finding
-from stackops.errors import StackopsError
 from stackops.fleet.job import Hosts, check_host
 from stackops.runs.measurement import Measurement
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.fleet.job import Script
 from stackops.fleet.settings import Settings
 

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from stackops.base.errors import StackopsError
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts, Toolkit
-from stackops.errors import StackopsError
 from stackops.modules import run_environment, short_names, template
 from stackops.modules.entry import Entry, from_builds
 from stackops.modules.messages import refuse_all

@@ -18,8 +18,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from stackops import files
-from stackops.errors import StackopsError
+from stackops.base import files
+from stackops.base.errors import StackopsError
 from stackops.modules import disk
 from stackops.modules.messages import progress, warn
 from stackops.modules.tree import Tree

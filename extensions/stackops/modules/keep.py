@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from stackops import files
+from stackops.base import files
 from stackops.modules.disk import READABLE, make_folders
 from stackops.modules.messages import warn
 from stackops.modules.tree import Tree

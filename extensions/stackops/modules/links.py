@@ -10,8 +10,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from stackops import files
-from stackops.errors import StackopsError
+from stackops.base import files
+from stackops.base.errors import StackopsError
 from stackops.modules import disk
 from stackops.modules.messages import warn
 from stackops.modules.tree import Tree, folders_of

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from stackops import files, schemas
-from stackops.errors import StackopsError
+from stackops.base import files, schemas
+from stackops.base.errors import StackopsError
 from stackops.modules.catalog import name_entries
 from stackops.modules.entry import Change, Entry, from_builds
 from stackops.modules.messages import refuse_all, warn

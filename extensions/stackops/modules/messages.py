@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 
-from stackops.errors import StackopsError, printable
+from stackops.base.errors import StackopsError, printable
 
 _MOST_SHOWN = 20
 

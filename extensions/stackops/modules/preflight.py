@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.modules import tcl
 from stackops.modules.messages import refuse_all, warn
 from stackops.modules.tree import Choice, Tree

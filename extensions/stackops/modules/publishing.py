@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.modules import disk, generations, modulefiles, preflight
 from stackops.modules.catalog import make_tree
 from stackops.modules.diff import Difference, differences
@@ -20,7 +20,7 @@ from stackops.modules.links import Ledger
 from stackops.modules.messages import refuse_all, warn
 from stackops.modules.rules import Rules, load_rules
 from stackops.modules.tree import Tree, empty_tree, folders_of
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 
 #: Stands for the time before the first publish. Its tree only unloads what was loaded since.
 NOTHING = 0

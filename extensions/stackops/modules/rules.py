@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from stackops import files, paths, schemas
+from stackops.base import files, paths, schemas
+from stackops.base.errors import StackopsError
 from stackops.compat import versions
-from stackops.errors import StackopsError
 from stackops.modules import template
 
 FILE_NAME = "module-rules.yaml"

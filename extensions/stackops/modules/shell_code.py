@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 
-from stackops.errors import StackopsError, unknown_value
+from stackops.base.errors import StackopsError, unknown_value
 from stackops.modules.tree import Choice, Module, Tree, companions, resolve
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from stackops.errors import nearest
+from stackops.base.errors import nearest
 from stackops.modules.messages import refuse_all, warn
 from stackops.modules.rules import Rules
 from stackops.modules.tree import Module, Tree, folders_of, name_key, resolve

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.modules import generations, manifest
 from stackops.modules.catalog import make_tree
 from stackops.modules.entry import Entry, from_builds
 from stackops.modules.messages import progress
 from stackops.modules.rules import Rules
 from stackops.modules.tree import Tree, empty_tree
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 from stackops.stack import select
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from stackops.base import ranges
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
@@ -13,7 +14,7 @@ from stackops.compat.finding import verdict
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
 from stackops.modules.tree import Module, Tree
-from stackops.report import grouping, ranges
+from stackops.report import grouping
 
 _MOST_RANGE_SHOWN = 60
 _WORDS = {"ok": "yes", "warn": "limited", "unknown": "unknown", "fail": "no"}

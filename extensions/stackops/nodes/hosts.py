@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from stackops.errors import StackopsError
+from stackops.base import ranges
+from stackops.base.errors import StackopsError
 from stackops.nodes import collector, paste
-from stackops.report import ranges
 
 _HOST = r"[A-Za-z0-9][\w.-]{0,252}"
 _RANGE = r"[A-Za-z0-9][\w.,\[\]/-]{0,20000}"

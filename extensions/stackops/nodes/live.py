@@ -8,9 +8,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
-from stackops.errors import StackopsError
 from stackops.nodes import collector
 
 

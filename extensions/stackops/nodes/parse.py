@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
 from stackops.compat.node import Sign
-from stackops.errors import StackopsError
 from stackops.nodes import collector, cpu, paste
 from stackops.nodes.evidence import Evidence
 from stackops.nodes.formats import (

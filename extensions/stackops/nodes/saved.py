@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from stackops import files
+from stackops.base import files
+from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node, Origin
-from stackops.errors import StackopsError
 from stackops.nodes import collector, hosts, parse, paste
 from stackops.nodes.assemble import assemble
 from stackops.nodes.evidence import Evidence

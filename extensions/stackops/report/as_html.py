@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from stackops import __version__
+from stackops.base import ranges
 from stackops.compat.finding import Status
-from stackops.report import grouping, ranges
+from stackops.report import grouping
 from stackops.report.grouping import NodeGroup, Problem
 from stackops.report.markup import escape
 from stackops.report.record import Report

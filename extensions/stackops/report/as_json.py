@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from stackops.report import grouping, ranges
+from stackops.base import ranges
+from stackops.report import grouping
 from stackops.report.record import Report
-from stackops.site_facts import load_facts
+from stackops.site.site_facts import load_facts
 
 SCHEMA = 1
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from stackops.base import ranges
 from stackops.compat.finding import Finding
-from stackops.report import grouping, ranges
+from stackops.report import grouping
 from stackops.report.markup import legal
 from stackops.report.record import Report
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stackops.errors import printable
+from stackops.base.errors import printable
 from stackops.report import grouping
 from stackops.report.record import Report
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from stackops.errors import printable
-from stackops.report import grouping, ranges
+from stackops.base import ranges
+from stackops.base.errors import printable
+from stackops.report import grouping
 from stackops.report.grouping import NodeGroup, Problem, counted
 from stackops.report.record import Report, Section
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from stackops.base import ranges
 from stackops.compat.finding import Finding
 from stackops.compat.node import Node
-from stackops.report import grouping, ranges
+from stackops.report import grouping
 from stackops.report.grouping import NodeGroup
 from stackops.report.record import Report, Section
 

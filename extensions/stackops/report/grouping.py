@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from stackops.base import ranges
 from stackops.compat.finding import WORST_FIRST, Finding, Status, verdict
 from stackops.compat.node import Node
-from stackops.report import ranges
 from stackops.report.record import Report
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 
-from stackops.errors import printable
+from stackops.base.errors import printable
 
 # No XML document may hold these, even escaped. Surrogates come from undecodable file names.
 _FORBIDDEN = re.compile("[\ud800-\udfff\ufffe\uffff]")

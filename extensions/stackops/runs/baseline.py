@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from stackops import files, schemas
+from stackops.base import files, schemas
+from stackops.base.errors import StackopsError
 from stackops.compat.finding import Finding
 from stackops.compat.node import Node
-from stackops.errors import StackopsError
 from stackops.runs.measurement import Measurement, figure
 
 SCHEMA = 1

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stackops.errors import unknown_value
+from stackops.base.errors import unknown_value
 
 if TYPE_CHECKING:
     from stackops.compat.facts import Facts

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from stackops.errors import printable
+from stackops.base.errors import printable
 
 _MOST_BYTES = 1 << 20
 _GRACE_SECONDS = 3

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from stackops import paths
+from stackops.base import paths
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts

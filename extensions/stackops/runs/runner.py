@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from stackops.base.errors import printable
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
-from stackops.errors import printable
 from stackops.runs.causes import diagnose
 from stackops.runs.child import Answer, run_child
 from stackops.runs.measurement import METRICS, Measurement

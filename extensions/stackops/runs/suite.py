@@ -8,12 +8,12 @@ from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import Any
 
+from stackops.base.errors import StackopsError
 from stackops.compat.build import Build
 from stackops.compat.build_rules import MPI_NAMES
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding
 from stackops.compat.node import Node
-from stackops.errors import StackopsError
 from stackops.runs import baseline, frameworks, gpu, installed, mpi
 from stackops.runs.checks import CHECKS
 from stackops.runs.result import Outcome, Result, findings_of

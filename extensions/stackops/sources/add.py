@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from stackops.errors import StackopsError, nearest, unknown_value
+from stackops.base.errors import StackopsError, nearest, unknown_value
 from stackops.sources import catalog, site_checksums
 from stackops.sources.mirror import CHUNK_BYTES, Mirror, chunks_of, is_intact, sha256_of
 from stackops.sources.needs import needs_of

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from stackops import paths
-from stackops.errors import StackopsError
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.sources import site_checksums
 from stackops.sources.add import Added
 from stackops.sources.mirror import Mirror

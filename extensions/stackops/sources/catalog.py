@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from stackops import files, paths
+from stackops.base import files, paths
 from stackops.sources import site_checksums
 from stackops.sources.record import Source
 from stackops.spack_adapter import process

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stackops import paths
+from stackops.base import paths
 from stackops.sources import catalog, status
 from stackops.sources.distribution import SourcePackages
 from stackops.sources.mirror import Mirror, chunks_of, default_folder

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from stackops import paths
-from stackops.errors import StackopsError
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.sources.record import NotObtained, Source
 
 CHUNK_BYTES = 1 << 20

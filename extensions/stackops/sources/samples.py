@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stackops import files, schemas
-from stackops.errors import StackopsError
+from stackops.base import files, schemas
+from stackops.base.errors import StackopsError
 from stackops.stack.record import Stack
 
 RECEIPT = ".stackops-samples.json"

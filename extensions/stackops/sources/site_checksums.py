@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from stackops import files, paths, schemas
-from stackops.errors import StackopsError
+from stackops.base import files, paths, schemas
+from stackops.base.errors import StackopsError
 from stackops.sources.record import Source
 
 _HEADING = "# The site's checksums of files that have no public one; see `stackops mirror add`.\n"

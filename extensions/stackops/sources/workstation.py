@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
-from stackops.errors import StackopsError
+from stackops.base.errors import StackopsError
 from stackops.sources.fill import fetch_first
 from stackops.spack_adapter.workstation import fit
 

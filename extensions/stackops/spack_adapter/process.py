@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from stackops import paths
-from stackops.errors import StackopsError
+from stackops.base import paths
+from stackops.base.errors import StackopsError
 from stackops.spack_adapter import release
 
 

@@ -21,8 +21,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stackops import files, paths
-from stackops.errors import StackopsError
+from stackops.base import files, paths
+from stackops.base.errors import StackopsError
 from stackops.spack_adapter import process
 from stackops.spack_adapter.workstation import host_compiler
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from stackops.base.errors import StackopsError
 from stackops.compat import versions
-from stackops.errors import StackopsError
 
 #: The 1.2 line, 2026-06-16.
 SPACK_COMMIT = "63943396d634faa92cb59474df3558ec9b9b2425"

@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
-from stackops import files, paths, schemas
-from stackops.errors import StackopsError
-from stackops.site_facts import load_facts
+from stackops.base import files, paths, schemas
+from stackops.base.errors import StackopsError
+from stackops.site.site_facts import load_facts
 from stackops.spack_adapter import process
 from stackops.spack_adapter.toolkits import Compiler, Toolkit, inspect_gcc, inspect_nvcc
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from stackops import files
+from stackops.base import files
+from stackops.base.errors import StackopsError
 from stackops.compat.build import Build, Variant
-from stackops.errors import StackopsError
 
 OLDEST_FORMAT, NEWEST_FORMAT = 4, 7
 _NOT_VARIANTS = {"cflags", "cppflags", "cxxflags", "fflags", "ldflags", "ldlibs", "patches"}

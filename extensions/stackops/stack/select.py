@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from stackops import paths
+from stackops.base import paths
+from stackops.base.errors import StackopsError, nearest, unknown_value
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts, Toolkit
-from stackops.errors import StackopsError, nearest, unknown_value
 from stackops.stack.lock import read_lock
 from stackops.stack.record import Stack
 

@@ -7,12 +7,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from stackops import files, paths
+from stackops.base import files, paths
+from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
-from stackops.errors import StackopsError
+from stackops.site.site_writer import site_text
 from stackops.spack_adapter import process
-from stackops.stack.site_writer import site_text
 
 _ARCH = re.compile(r"cuda_arch=[0-9af,]+")
 _TOOLKIT = re.compile(r"\^cuda@=?([0-9]+\.[0-9.]*[0-9])")

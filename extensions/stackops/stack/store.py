@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from stackops import files, paths
-from stackops.errors import StackopsError
+from stackops.base import files, paths
+from stackops.base.errors import StackopsError
 from stackops.spack_adapter import process
 from stackops.stack.record import Stack
 

@@ -26,9 +26,10 @@ def _import_stackops() -> None:
 if "stackops" not in sys.modules:
     _import_stackops()
 
-from stackops import files, paths, site_facts  # noqa: E402
+from stackops.base import files, paths  # noqa: E402
+from stackops.base.errors import StackopsError  # noqa: E402
 from stackops.compat.facts import KEYS, Facts  # noqa: E402
-from stackops.errors import StackopsError  # noqa: E402
+from stackops.site import site_facts  # noqa: E402
 from stackops.spack_adapter.toolkits import inspect_nvcc  # noqa: E402
 
 __all__ = ["facts", "inspect_nvcc", "rows", "site_file"]

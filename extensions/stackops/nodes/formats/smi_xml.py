@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import re
 
+from stackops.base.errors import StackopsError
 from stackops.compat.node import Sign
-from stackops.errors import StackopsError
 from stackops.nodes.evidence import CUDA, DRIVER, MOST_GPUS, Evidence
 from stackops.nodes.formats import smi_fields
 

@@ -1,0 +1,1 @@
+"""Carry out a saved plan, or undo it."""

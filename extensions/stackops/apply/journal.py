@@ -1,0 +1,146 @@
+"""What each apply has done to an environment, so that it can be continued and undone.
+
+    ENV/.stackops/applied/3/{journal.json,before/,after/}
+
+`before` and `after` hold spack.yaml and spack.lock. A record counts once its journal.json exists.
+"""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import json
+import os
+import shutil
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from stackops.base import files, schemas
+from stackops.base.errors import StackopsError
+from stackops.plan import environment
+
+SCHEMA = 1
+#: In the order of writing. Spack acts on a lock that is ahead of spack.yaml without a new solve.
+FILES = ("spack.lock", "spack.yaml")
+
+#: Until `switching`, neither the environment nor the modules have been touched.
+Phase = Literal["solved", "switching", "done", "undoing"]
+Side = Literal["before", "after"]
+
+
+@dataclass
+class Record:
+    place: Path
+    plan: str
+    summary: str
+    phase: Phase
+    root: str
+    #: The live generation of modules before and after. 0 is "none yet".
+    generation_before: int | None = None
+    generation_after: int | None = None
+
+    def save(self) -> None:
+        fields = {name: value for name, value in vars(self).items() if name != "place"}
+        text = json.dumps({"schema": SCHEMA, **fields}, indent=1)
+        files.write_whole(self.place / "journal.json", text + "\n")
+
+    def reach(self, phase: Phase) -> None:
+        self.phase = phase
+        self.save()
+
+    def discard(self) -> None:
+        (self.place / "journal.json").unlink()
+        shutil.rmtree(self.place)
+
+    def differing(self, folder: Path, *sides: Side) -> list[str]:
+        """The environment's files that are as on none of these sides."""
+        return [
+            name
+            for name in FILES
+            if _digest(folder / name) not in [_digest(self.place / side / name) for side in sides]
+        ]
+
+    def require_no_edits(self, folder: Path) -> None:
+        if names := self.differing(folder, "before", "after"):
+            raise StackopsError(
+                f"{' and '.join(names)} of {folder} changed after '{self.summary}', and that edit"
+                f" would be lost. Keep a copy, and put back the files of {self.place / 'after'}"
+            )
+
+    def put(self, side: Side, folder: Path) -> None:
+        """Give the environment that side's files."""
+        for name in FILES:
+            if (kept := self.place / side / name).exists():
+                files.write_whole(folder / name, kept.read_bytes())
+            elif name == "spack.lock":
+                (folder / name).unlink(missing_ok=True)
+            else:
+                raise StackopsError(f"{kept} is missing, so {folder / name} stays as it is")
+
+
+def _digest(path: Path) -> str | None:
+    return environment.digest(path.read_bytes()) if path.exists() else None
+
+
+def _records(folder: Path) -> Path:
+    return folder / ".stackops" / "applied"
+
+
+def _numbers(folder: Path) -> list[int]:
+    names = (path.parent.name for path in _records(folder).glob("*/journal.json"))
+    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+
+
+def read(path: Path) -> Record:
+    fields = files.read_json(path)
+    schemas.check(fields, "journal", path)
+    del fields["schema"]
+    return Record(path.parent, **fields)
+
+
+def last(folder: Path) -> Record | None:
+    numbers = _numbers(folder)
+    return read(_records(folder) / str(numbers[-1]) / "journal.json") if numbers else None
+
+
+def begin(folder: Path, after: Mapping[str, bytes], plan: str, summary: str, root: Path) -> Record:
+    place = _records(folder) / str(max(_numbers(folder), default=0) + 1)
+    shutil.rmtree(place, ignore_errors=True)  # what a killed run left
+    before = {name: (folder / name).read_bytes() for name in FILES if (folder / name).exists()}
+    for side, contents in (("before", before), ("after", after)):
+        (place / side).mkdir(parents=True)
+        for name, content in contents.items():
+            files.write_whole(place / side / name, content)
+    record = Record(place, plan, summary, "solved", str(root))
+    record.save()
+    return record
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Refuse a second apply on an environment. A killed one's lock goes with its process."""
+    path = folder / ".stackops" / "apply.lock"
+    try:
+        path.parent.mkdir(exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    except OSError as error:
+        raise StackopsError(f"cannot change {folder}: {error.strerror}") from None
+    try:
+        try:
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno not in (errno.EAGAIN, errno.EACCES):
+                raise StackopsError(f"cannot lock {path}: {error.strerror}") from None
+            holder = os.read(descriptor, 200).decode(errors="replace").strip() or "just started"
+            raise StackopsError(
+                f"another apply is working on {folder} ({holder}); run this when it has ended"
+            ) from None
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, f"process {os.getpid()} on {socket.gethostname()}\n".encode())
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""What every other folder needs: errors, paths, files and node ranges."""

@@ -1,0 +1,61 @@
+"""Check a document against one of the schemas in data/schemas/ (JSON Schema, draft 7)."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from stackops.base import paths
+from stackops.base.errors import StackopsError, nearest
+
+_MOST_SHOWN = 10
+_KINDS = {"object": "a mapping", "array": "a list", "string": "text", "boolean": "true or false"}
+
+
+def _explain(error: Any) -> list[str]:
+    place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
+    if error.validator == "additionalProperties":
+        known = error.schema.get("properties", {})
+        problems = [
+            f"unknown key '{key}'; nearest: {', '.join(nearest(str(key), known))}"
+            for key in error.instance
+            if key not in known
+        ]
+    elif error.validator in ("pattern", "anyOf", "oneOf") and "title" in error.schema:
+        problems = [f"{error.instance!r:.80} is not {error.schema['title']}"]
+    elif error.validator == "type" and str(error.validator_value) in _KINDS:
+        problems = [f"expected {_KINDS[error.validator_value]}, found {error.instance!r:.80}"]
+    else:
+        problems = [error.message[:200]]
+    return [f"{place.lstrip('.')}: {problem}" if place else problem for problem in problems]
+
+
+def _is_valid(document: Any, rules: dict[str, Any]) -> bool:
+    """Importing jsonschema takes as long as a whole plan, so it is kept for explaining faults."""
+    import fastjsonschema
+
+    try:
+        fastjsonschema.compile(rules, use_default=False)(document)
+    except (fastjsonschema.JsonSchemaValueException, TypeError):
+        return False
+    return True
+
+
+def check(document: Any, schema: str, origin: Path | str) -> None:
+    """Raise one error with all the faults. List items are counted from 1.
+
+    A schema's `title` names what a pattern stands for, such as "a version like 12.4".
+    """
+    rules = json.loads((paths.DATA / "schemas" / f"{schema}.json").read_bytes())
+    if _is_valid(document, rules):
+        return
+    import jsonschema
+
+    errors = jsonschema.Draft7Validator(rules).iter_errors(document)
+    problems = sorted({problem for error in errors for problem in _explain(error)})
+    if len(problems) > _MOST_SHOWN:
+        problems[_MOST_SHOWN:] = [f"and {len(problems) - _MOST_SHOWN} more"]
+    if problems:
+        separator = "\n  " if len(problems) > 1 else " "
+        raise StackopsError(separator.join([f"{origin}:", *problems]))

@@ -1,0 +1,47 @@
+"""A plan as the report that the JSON and JUnit formats are made from."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from stackops.base import ranges
+from stackops.plan.change import Step
+from stackops.plan.plan import Plan
+from stackops.report.record import Report
+
+
+def step_fields(step: Step) -> dict[str, Any]:
+    fields = {"action": step.action, "subject": step.subject, "reason": step.reason}
+    optional = {
+        "nodes": ranges.fold(step.nodes),
+        "driver": step.driver,
+        "downgrade": step.downgrade,
+    }
+    return {**fields, **{name: value for name, value in optional.items() if value}}
+
+
+def report(plan: Plan) -> Report:
+    extra = {
+        "minimum_driver": plan.minimum_driver,
+        "steps": [step_fields(step) for step in plan.steps],
+        "modules": asdict(plan.modules),
+        "supply": list(plan.supply),
+        "existing_findings": [
+            {
+                "status": finding.status,
+                "cause": finding.cause,
+                "subject": finding.subject,
+                "nodes": ranges.fold(finding.nodes),
+                "message": finding.message,
+                "remedy": finding.remedy,
+            }
+            for finding in plan.existing
+        ],
+        "driver_effects": [
+            {**vars(each), "nodes": ranges.fold(each.nodes)} for each in plan.driver_effects
+        ],
+        "newest": asdict(plan.newest) if plan.newest else None,
+        "solution": asdict(plan.solution) if plan.solution else None,
+    }
+    return Report(plan.nodes, plan.findings, f"plan for {plan.environment}", plan.notes, extra)

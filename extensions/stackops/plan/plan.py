@@ -1,0 +1,80 @@
+"""A request for a change, and the plan that answers it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from stackops.compat import finding
+from stackops.compat.finding import Finding
+from stackops.compat.node import Gpu, Node
+from stackops.plan.change import Change, Step
+from stackops.plan.drivers import DriverEffects
+from stackops.plan.releases import Newest
+
+NEWEST = "newest"
+
+
+@dataclass(frozen=True)
+class Request:
+    #: A release, a series, or NEWEST.
+    cuda: str | None = None
+    #: Where that toolkit is installed already.
+    external: str | None = None
+    #: Packages to build for it besides the MPIs and libraries.
+    rebuild: Sequence[str] = ()
+    driver: str | None = None
+    gpus: Sequence[Gpu] = ()
+    retire: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class ModuleChanges:
+    gained: Sequence[str] = ()
+    lost: Sequence[str] = ()
+    #: Names that users have already, and that will load with the new toolkit too.
+    extended: Sequence[str] = ()
+    #: Names that stay, but no longer load with a retired toolkit.
+    narrowed: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What Spack made of the changed environment."""
+
+    build: Sequence[str]
+    #: What the new builds need and the store or the system has.
+    reuse: Sequence[str]
+    #: How many of the lock's specs stay, each with its hash.
+    unchanged: int
+
+
+@dataclass
+class Plan:
+    environment: str
+    #: The change in a few words.
+    summary: str
+    #: The nodes as they would be.
+    nodes: Sequence[Node]
+    #: What the change itself meets with. These make the verdict.
+    findings: list[Finding]
+    #: What was wrong before, and stays so.
+    existing: Sequence[Finding]
+    steps: list[Step]
+    minimum_driver: str | None
+    change: Change
+    modules: ModuleChanges
+    supply: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
+    driver_effects: Sequence[DriverEffects] = ()
+    #: For `--cuda newest`, and as the alternative to a release that was refused.
+    newest: Newest | None = None
+    solution: Solution | None = None
+
+    @property
+    def verdict(self) -> finding.Status:
+        return finding.verdict(self.findings)
+
+    @property
+    def blocked(self) -> bool:
+        return any(step.action == "blocked" for step in self.steps)

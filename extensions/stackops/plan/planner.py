@@ -1,0 +1,243 @@
+"""Make a changed copy of a stack and its nodes, run verify's rules on it, and order the steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from stackops.base.errors import StackopsError, unknown_value
+from stackops.compat import versions
+from stackops.compat.build import Build
+from stackops.compat.build_rules import Contents
+from stackops.compat.facts import Facts
+from stackops.compat.finding import Finding
+from stackops.compat.judge import judge, like_nodes, toolkit_versions
+from stackops.compat.node import Node
+from stackops.plan import attribution, drivers, steps, toolkit
+from stackops.plan.additions import Additions
+from stackops.plan.change import UNGROUPED, Change, Root, Step
+from stackops.plan.plan import NEWEST, ModuleChanges, Plan, Request
+from stackops.plan.releases import Newest, Releases, machine_of
+from stackops.stack.record import Stack
+
+
+def _retired(words: Sequence[str], stack: Stack) -> list[str]:
+    present = toolkit_versions(stack.runtime)
+    for word in words:
+        if not versions.is_version(word) or not any(versions.within(v, word) for v in present):
+            raise StackopsError(
+                f"{stack.name} has no CUDA '{word}' to retire;"
+                f" it has {', '.join(present) or 'none'}"
+            )
+    return [v for v in present if any(versions.within(v, word) for word in words)]
+
+
+def _toolkit_of(build: Build) -> str | None:
+    return build.version if build.name == "cuda" else build.cuda
+
+
+def _module_changes(before: Sequence[Build], after: Sequence[Build]) -> ModuleChanges:
+    from stackops.modules.catalog import module_names
+    from stackops.modules.rules import load_rules
+
+    rules = load_rules()
+
+    def toolkits_by_name(builds: Sequence[Build]) -> dict[str, set[str | None]]:
+        names = module_names(builds, rules)
+        found: dict[str, set[str | None]] = {}
+        for build in (build for build in builds if build.hash in names):
+            found.setdefault(names[build.hash], set()).add(build.cuda)
+        return dict(sorted(found.items(), key=lambda item: versions.key(item[0])))
+
+    old, new = toolkits_by_name(before), toolkits_by_name(after)
+    return ModuleChanges(
+        gained=[name for name in new if name not in old],
+        lost=[name for name in old if name not in new],
+        extended=[name for name in new if name in old and new[name] - old[name]],
+        narrowed=[name for name in new if name in old and old[name] - new[name]],
+    )
+
+
+class _Planner:
+    def __init__(self, stack: Stack, nodes: Sequence[Node], request: Request, facts: Facts) -> None:
+        self.stack, self.given, self.request, self.facts = stack, nodes, request, facts
+        self.releases = Releases(facts, machine_of(stack))
+        self.retired = _retired(request.retire, stack)
+        self.leaving = [b for b in stack.runtime if b.root and _toolkit_of(b) in self.retired]
+        roots = tuple(replace(b, root=False) if b in self.leaving else b for b in stack.builds)
+        self.staying = replace(stack, builds=roots).runtime
+
+        changed = drivers.all_with_driver(nodes, request.driver) if request.driver else nodes
+        driver = request.driver or drivers.newest(node.driver for node in nodes)
+        self.new_nodes = [
+            Node(f"new {gpu.name or f'capability {gpu.cc}'} nodes", "what-if", driver, gpus=(gpu,))
+            for gpu in dict.fromkeys(request.gpus)
+        ]
+        self.nodes = [*changed, *self.new_nodes]
+
+        self.newest: Newest | None = None
+        self.chosen = self._choose_toolkit()
+        self.cuda = self.chosen.version if self.chosen else None
+        self.toolkit = facts.toolkit(self.cuda) if self.cuda else None
+        self.needed = self._needed_drivers()
+        #: The nodes once every driver step is done.
+        self.ready = [self._made_ready(node) for node in self.nodes] if self.needed else self.nodes
+        self.contents = self._contents()
+
+    def _choose_toolkit(self) -> toolkit.ChosenToolkit | None:
+        word = self.request.cuda
+        if word == NEWEST:
+            self.newest = self.releases.newest(self.nodes)
+            found = self.newest
+            word = (
+                found.as_they_are or found.with_minor_version_compat or found.after_driver_upgrade
+            )
+            # With nothing that fits, the refusal of the last release says why.
+            word = word or self.facts.toolkits[-1].series
+        if word is None:
+            return None
+        chosen = toolkit.choose(word, self.request.external, self.stack, self.nodes, self.releases)
+        if chosen.version in self.retired:
+            raise StackopsError(f"CUDA {chosen.version} cannot be both added and retired")
+        return chosen
+
+    def _needed_drivers(self) -> dict[Node, str]:
+        """For each kind of node that the change needs another driver on, that driver."""
+        needed = {}
+        for node in like_nodes(self.nodes if self.toolkit else self.new_nodes):
+            driver = drivers.driver_to_install(node, self.toolkit, self.facts)
+            if node in self.new_nodes:
+                own = drivers.driver_for_gpus(node, self.facts)
+                if own and not versions.at_least(node.driver or "0", own):
+                    driver = drivers.newest([driver, own])
+            if driver:
+                needed[node] = driver
+        return needed
+
+    def _made_ready(self, node: Node) -> Node:
+        return drivers.with_driver(node, self.needed[node]) if node in self.needed else node
+
+    def _contents(self) -> Mapping[str, Contents]:
+        """Reading every binary is slow, and only new hardware makes it worth the time."""
+        if not self.request.gpus or self.stack.reference:
+            return {}
+        from stackops.binaries.installed import read_contents
+
+        return read_contents(self.stack)
+
+    def _additions(self) -> Additions | None:
+        if not self.chosen:
+            return None
+        candidates = sorted({b.name for b in self.stack.runtime if b.cuda and not b.external})
+        for name in (name for name in self.request.rebuild if name not in candidates):
+            raise unknown_value("CUDA package", name, candidates)
+        additions = Additions(self.stack, self.chosen.version, self.ready, self.releases)
+        if self.cuda not in toolkit_versions(self.staying):
+            additions.add_toolkit(self.chosen.reason)
+            additions.supply += filter(None, [self.chosen.supply])
+        additions.add_followers(self.request.rebuild)
+        additions.add_libraries()
+        return additions
+
+    def _judge(
+        self, nodes: Sequence[Node], added: Sequence[Build], before: Sequence[Finding]
+    ) -> tuple[list[Finding], list[Finding]]:
+        after = judge(nodes, [*self.staying, *added], self.facts, self.contents)
+        asked_for = {build.label for build in added} | {f"cuda@{self.cuda}"} if self.cuda else set()
+        untouched = {build.label for build in self.staying}
+        return attribution.split(before, after, asked_for, untouched)
+
+    def _minimum_driver(self) -> str | None:
+        """The oldest driver that serves the toolkit asked for, or all that stay, in full."""
+        kept = (self.facts.toolkit(version) for version in toolkit_versions(self.staying))
+        toolkits = [self.toolkit] if self.toolkit else [each for each in kept if each]
+        of_gpus = (drivers.driver_for_gpus(node, self.facts) for node in self.new_nodes)
+        return drivers.newest([*(each.driver for each in toolkits), *of_gpus])
+
+    def _driver_steps(self) -> Iterator[Step]:
+        names: dict[str, list[str]] = {}
+        for old, new in zip(self.given, self.ready):
+            if new.driver and new.driver != old.driver:
+                names.setdefault(new.driver, []).append(old.name)
+        by_name = {node.name: node for node in self.given}
+        for driver, alike in names.items():
+            asked = driver == self.request.driver
+            yield steps.driver_step(driver, [by_name[n] for n in alike], self.toolkit, asked)
+        for node in self.new_nodes:
+            if node in self.needed:
+                yield steps.new_hardware_step(self.needed[node], node)
+
+    def _summary(self) -> str:
+        in_stack = self.cuda in toolkit_versions(self.staying)
+        parts = [
+            *([f"{'use' if in_stack else 'add'} CUDA {self.cuda}"] if self.cuda else []),
+            *([f"move to driver {self.request.driver}"] if self.request.driver else []),
+            *(f"add {gpu.name or f'capability {gpu.cc}'} nodes" for gpu in self.request.gpus),
+            *([f"retire CUDA {', '.join(self.retired)}"] if self.retired else []),
+        ]
+        return ", ".join(parts)
+
+    def _change(self, additions: Additions | None) -> Change:
+        return Change(
+            cuda=self.cuda,
+            external=self.chosen.external if self.chosen else None,
+            add=additions.roots if additions else (),
+            compilers=tuple(additions.compilers) if additions else (),
+            replacements=tuple(additions.replacements) if additions else (),
+            retire=tuple(Root(b.spec or b.name, b.group or UNGROUPED) for b in self.leaving),
+            retired_toolkits=tuple(self.retired),
+            kept_toolkits=tuple(v for v in toolkit_versions(self.staying) if v != self.cuda),
+        )
+
+    def plan(self) -> Plan:
+        before = judge(self.given, self.stack.runtime, self.facts, self.contents)
+        additions = self._additions()
+        added = additions.builds if additions else []
+        findings, existing = self._judge(self.nodes, added, before)
+        remaining = self._judge(self.ready, added, before)[0] if self.needed else findings
+
+        new_names = {node.name for node in self.new_nodes}
+        old_labels = {build.label for build in self.staying} - {f"cuda@{self.cuda}"}
+        # An old build that fails only on new hardware goes on serving the nodes that it has.
+        misfits = [f for f in remaining if f.subject in old_labels and new_names >= set(f.nodes)]
+        obstacles = [fault for fault in drivers.failures(remaining) if fault not in misfits]
+        own_steps = additions.steps if additions else []
+        blocks = [*steps.blocked_steps(obstacles), *(s for s in own_steps if s.action == "blocked")]
+        plan = Plan(
+            self.stack.name,
+            self._summary(),
+            self.nodes,
+            findings + [steps.compiler_finding(s) for s in own_steps if s.action == "blocked"],
+            existing,
+            blocks,
+            self._minimum_driver(),
+            Change(),
+            ModuleChanges(),
+            newest=self.newest,
+        )
+        if self.request.driver:
+            plan.driver_effects = drivers.effects(self.given, self.request.driver, self.facts)
+        if blocks:
+            if self.cuda and not plan.newest:
+                plan.newest = self.releases.newest(self.nodes)
+            return plan
+
+        rebuilt = {build.name for build in added}
+        plan.steps = [
+            *self._driver_steps(),
+            *sorted(own_steps, key=lambda step: step.action != "add"),
+            *steps.keep_steps(self.staying, self.cuda, rebuilt, misfits),
+            *steps.retire_steps(self.leaving),
+        ]
+        plan.change = self._change(additions)
+        if not plan.change.is_empty:
+            plan.modules = _module_changes(self.stack.runtime, [*self.staying, *added])
+        if additions:
+            plan.supply, plan.notes = additions.supply, additions.notes
+        if self.new_nodes:
+            plan.notes.append(steps.code_note(self.staying, self.contents))
+        return plan
+
+
+def make_plan(stack: Stack, nodes: Sequence[Node], request: Request, facts: Facts) -> Plan:
+    return _Planner(stack, nodes, request, facts).plan()

@@ -1,0 +1,91 @@
+"""Which release a request for CUDA means, and where Spack would get it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from stackops.base.errors import StackopsError
+from stackops.compat import versions
+from stackops.compat.judge import toolkit_versions
+from stackops.compat.node import Node
+from stackops.plan import environment
+from stackops.plan.releases import Releases
+from stackops.stack.record import Stack
+from stackops.stack.select import known_toolkit
+
+
+@dataclass(frozen=True)
+class ChosenToolkit:
+    version: str
+    #: For the step that adds it.
+    reason: str
+    #: A prefix to declare in spack.yaml.
+    external: str | None = None
+    #: What the site must provide first.
+    supply: str | None = None
+
+
+def _at_prefix(word: str, prefix: str, declared: dict[str, str]) -> ChosenToolkit:
+    from stackops.spack_adapter.toolkits import inspect_nvcc
+
+    found = inspect_nvcc(Path(prefix, "bin", "nvcc"))
+    if found is None:
+        raise StackopsError(
+            f"{prefix} is not a CUDA toolkit: it needs a bin/nvcc that runs, and include/cuda.h"
+        )
+    if versions.series(found.version) != versions.series(word):
+        raise StackopsError(f"{prefix} holds CUDA {found.version}, not {word}")
+    # Keep the name that was given, unless the headers are elsewhere, as in a conda prefix.
+    place = os.path.abspath(prefix) if found.prefix.samefile(prefix) else str(found.prefix)
+    nvcc = Path(place, "bin", "nvcc")
+    if nvcc.is_symlink() and not nvcc.with_name("nvcc.profile").exists():
+        raise StackopsError(
+            f"{nvcc} is a link, and through a link nvcc does not find its own tools."
+            f" Put a script in its place that runs {nvcc.resolve()}"
+        )
+    if declared.get(found.version, place) != place:
+        raise StackopsError(
+            f"the environment has CUDA {found.version} in {declared[found.version]} already"
+        )
+    external = None if found.version in declared else place
+    return ChosenToolkit(found.version, f"an external, in {place}", external)
+
+
+def to_supply(version: str, stack: Stack, releases: Releases) -> str | None:
+    """What to do when Spack cannot install a release in this environment."""
+    if stack.folder and not environment.may_build_toolkits(stack.folder):
+        return (
+            f"The environment does not let Spack install CUDA (buildable: false). Install {version}"
+            " yourself and plan with --external PREFIX."
+        )
+    # Only this project's recipe takes its releases from the facts.
+    other_recipe = any(b.name == "cuda" and b.namespace != "abci" for b in stack.builds)
+    if other_recipe or releases.row("cuda", version):
+        return None
+    return (
+        f"No checksum is known for CUDA {version}. Give its installer a row under `downloads` in"
+        " the site's facts.yaml (name, version, machine, url, sha256), or install it yourself and"
+        " plan with --external PREFIX."
+    )
+
+
+def choose(
+    word: str, prefix: str | None, stack: Stack, nodes: Sequence[Node], releases: Releases
+) -> ChosenToolkit:
+    known_toolkit(word, releases.facts)
+    declared = environment.external_toolkits(stack.folder) if stack.folder else {}
+    if prefix is not None:
+        return _at_prefix(word, prefix, declared)
+    may_build = not stack.folder or environment.may_build_toolkits(stack.folder)
+    in_use = toolkit_versions(stack.runtime)
+    waiting = [v for v in declared if versions.within(v, word) and not (may_build and v in in_use)]
+    if waiting:
+        version = max(waiting, key=versions.key)
+        return ChosenToolkit(version, f"an external, in {declared[version]}")
+    version = releases.toolkit(word, nodes)
+    if missing := to_supply(version, stack, releases):
+        return ChosenToolkit(version, "once the site has supplied it", supply=missing)
+    return ChosenToolkit(version, "the toolkit alone, without the driver in its installer")

@@ -1,1 +1,0 @@
-"""Plan a change of CUDA, driver or GPU, and carry it out."""

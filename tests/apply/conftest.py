@@ -1,0 +1,3 @@
+from support.upgrade_fixtures import abci, command, plan, site_facts  # noqa: F401
+
+collect_ignore = ["stand_in"]

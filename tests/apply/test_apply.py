@@ -1,0 +1,322 @@
+"""apply's refusals and its journal. Spack is replaced here; the modules and the files are real."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from stackops import cli
+from stackops.apply import journal, manifest, solving
+from stackops.base import files
+from stackops.modules import generations, publishing
+from stackops.modules.entry import from_builds
+from stackops.plan import saved
+from stackops.plan.plan import Solution
+from stackops.spack_adapter import installing
+from stackops.stack import select
+from support import made_stacks
+from support.upgrade_sites import site_yaml
+
+FORMATS = Path(__file__).parents[1] / "formats"
+KILLED = 9
+
+
+class Site:
+    """Two external toolkits, so that there is nothing to build."""
+
+    def __init__(self, home, command):
+        self.folder, self.root, self.plan_file = home / "env", home / "modules", home / "plan.json"
+        self.command = command
+        self.toolkits = []
+        for version in ("12.4.1", "12.9.1"):
+            (home / version / "bin").mkdir(parents=True)
+            self.toolkits.append(made_stacks.spec("cuda", version, external=home / version))
+        made_stacks.environment(self.folder, self.toolkits[:1])
+        with open(self.folder / "spack.yaml", "a") as file:
+            file.write("  view: false\n  specs: [cuda@12.4.1]\n")
+        self.set_driver("580.82.07")
+        publishing.publish(entries(self.folder), self.root, load_test=False)
+
+    def set_driver(self, driver):
+        (self.folder / "site.yaml").write_text(site_yaml(driver))
+
+    def solve(self, stack, change, seconds):
+        text = manifest.edited(files.read_text(stack.folder / "spack.yaml"), change, "spack.yaml")
+        lock = json.dumps(made_stacks.lock(self.toolkits))
+        return solving.Solved(text.encode(), lock.encode(), Solution([], [], 1))
+
+    def plan(self, *words):
+        words = words or ("--cuda", "12.9")
+        assert self.command("plan", "-e", self.folder, "-o", self.plan_file, *words).status != 2
+
+    def apply(self, *words):
+        return self.command("apply", self.plan_file, "--root", self.root, *words)
+
+    @property
+    def state(self):
+        names = sorted(generations.read_live(self.root).tree["modules"])
+        return *((self.folder / name).read_text() for name in journal.FILES), names
+
+
+def entries(folder, *_):
+    builds = select.from_environment(folder).builds
+    return [replace(entry, root=True) for entry in from_builds(builds)]
+
+
+@pytest.fixture
+def site(tmp_path, command, monkeypatch):
+    monkeypatch.setenv("STACKOPS_STATE", str(tmp_path / "state"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("SPACK_ROOT", raising=False)
+    made = Site(tmp_path, command)
+    # The module programs have tests of their own, and take most of the time of a publish.
+    monkeypatch.setattr("stackops.modules.trial.load_test", lambda *_: None)
+    monkeypatch.setattr(solving, "solve", made.solve)
+    monkeypatch.setattr(installing, "install", lambda *_: True)
+    monkeypatch.setattr("stackops.modules.manifest.from_environment", entries)
+    made.plan()
+    return made
+
+
+def refused(done, message):
+    assert (done.status, done.out) == (2, ""), done
+    assert message in done.err
+
+
+def killed_at(step, *words):
+    """Run stackops in a child that dies before its `step`th rename. False if it had fewer."""
+    if (child := os.fork()) == 0:
+        left = iter(range(step, -1, -1))
+
+        def dying(real):
+            return lambda *a, **k: real(*a, **k) if next(left) else os._exit(KILLED)
+
+        try:
+            os.replace, os.rename = dying(os.replace), dying(os.rename)
+            Path.replace = lambda self, target: os.replace(self, target)
+            os._exit(cli.main(list(map(str, words))))
+        finally:
+            os._exit(1)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status in (0, KILLED)
+    return status == KILLED
+
+
+@pytest.mark.parametrize("then", ["apply", "undo"])
+def test_killed_at_any_write_it_can_be_finished_or_undone(site, then):
+    first = site.state
+    assert site.apply().status == 0
+    second = site.state
+    assert second[2] == ["cuda/12.4/12.4.1", "cuda/12.9/12.9.1"]
+    assert site.apply("--undo").status == 0
+    step = 0
+    while killed_at(step, "apply", site.plan_file, "--root", site.root):
+        assert site.state[2] == first[2] or site.state == second, "modules came before the rest"
+        if then == "apply":
+            assert site.apply().status == 0
+            assert site.state == second
+        undone = site.apply("--undo")
+        assert undone.status == 0 or "nothing to undo" in undone.err
+        assert site.state == first
+        step += 1
+    assert step > 8
+
+
+def test_an_undo_killed_at_any_write_can_be_finished(site):
+    first, step = site.state, 0
+    site.apply()
+    while killed_at(step, "apply", "--undo", site.plan_file):
+        assert site.apply("--undo").status == 0
+        assert site.state == first
+        assert site.apply().status == 0
+        step += 1
+    assert step > 3
+    assert site.state == first
+
+
+def test_applying_twice_changes_nothing_more(site):
+    site.apply()
+    state, live = site.state, generations.live_number(site.root)
+    assert "applied already" in site.apply().out
+    assert (site.state, generations.live_number(site.root)) == (state, live)
+
+
+@pytest.mark.parametrize("name", ["spack.yaml", "spack.lock", "local.yaml"])
+def test_an_environment_that_changed_since_is_refused(site, name):
+    (site.folder / "local.yaml").write_text("packages: {}\n")
+    with open(site.folder / "spack.yaml", "a") as file:
+        file.write("  include: [local.yaml]\n")
+    site.plan()
+    with open(site.folder / name, "a") as file:
+        file.write("\n")
+    refused(site.apply(), f"has changed since this plan was made ({name})")
+
+
+def test_an_edit_made_during_the_build_is_not_overwritten(site, monkeypatch):
+    def edit_meanwhile(*_):
+        return (site.folder / "spack.yaml").write_text("spack: {specs: [mine]}\n") > 0
+
+    monkeypatch.setattr(installing, "install", edit_meanwhile)
+    refused(site.apply(), "has changed")
+    assert "mine" in (site.folder / "spack.yaml").read_text()
+
+
+def test_it_waits_for_the_driver_step(site):
+    site.set_driver("470.57.02")
+    site.plan("--cuda", "12.9", "--to-driver", "580.82.07")
+    first = site.state
+    for driver in ("470.57.02", "575.57.08"):
+        site.set_driver(driver)
+        done = site.apply()
+        assert (done.status, site.state) == (1, first)
+        assert f"needs driver 580.82.07 first, and the driver is {driver}" in done.out
+    site.set_driver("580.95.05")
+    assert site.apply().status == 0
+
+
+def test_a_node_that_the_driver_step_names_must_be_heard_from(site):
+    site.set_driver("470.57.02")
+    site.plan()
+    (site.folder / "site.yaml").write_text(site_yaml("580.82.07").replace("1-4", "1-3"))
+    done = site.apply()
+    assert done.status == 3
+    assert "n4" in done.out
+    assert "applied" in json.loads(site.apply("--allow-unknown", "--format", "json").out)
+    assert len(site.state[2]) == 2
+
+
+def test_a_driver_that_has_dropped_the_gpu_since_stops_it(site):
+    site.set_driver("590.44.01")
+    done = site.apply()
+    assert done.status == 1
+    assert "driver-dropped-gpu" in done.out
+
+
+def test_a_blocked_plan_is_refused(site):
+    site.plan("--cuda", "13.0")
+    done = site.apply()
+    assert done.status == 1
+    assert "plan-blocked" in done.out
+
+
+def test_a_plan_for_the_driver_alone_only_checks_it(site):
+    site.plan("--to-driver", "580.95.05")
+    assert site.apply().status == 1
+    site.set_driver("580.95.05")
+    assert "changes nothing in the environment" in site.apply().out
+
+
+def test_another_stacks_modules_are_not_replaced(site, tmp_path):
+    other = made_stacks.environment(tmp_path / "other", site.toolkits[1:])
+    publishing.publish(entries(other), site.root, allow_removals=True, load_test=False)
+    refused(site.apply(), "cuda/12.9/12.9.1")
+
+
+def test_one_external_under_two_hashes_is_one_module(site):
+    site.toolkits.append({**site.toolkits[0], "hash": "b" * 32})
+    assert site.apply().status == 0
+    assert len(site.state[2]) == 2
+
+
+def test_a_clash_of_module_names_stops_it_before_the_install(site, monkeypatch, tmp_path):
+    first = site.state
+    elsewhere = {"path": str(tmp_path), "module": None}
+    site.toolkits.append({**site.toolkits[1], "hash": "b" * 32, "external": elsewhere})
+    monkeypatch.setattr(installing, "install", lambda *_: pytest.fail("it installed"))
+    refused(site.apply(), "no naming rule tells these builds apart")
+    assert site.state == first
+
+
+def test_undoing_a_first_publish_leaves_no_modules(site, tmp_path):
+    site.root = tmp_path / "fresh"
+    site.apply()
+    assert site.apply("--undo").status == 0
+    assert site.state[2] == []
+
+
+def test_undo_keeps_a_later_edit_and_a_later_publish(site):
+    site.apply()
+    applied = site.state
+    (site.folder / "spack.yaml").write_text(applied[1] + "# mine\n")
+    refused(site.apply("--undo"), "that edit would be lost")
+    (site.folder / "spack.yaml").write_text(applied[1])
+    later = [replace(entry, description="later") for entry in entries(site.folder)]
+    publishing.publish(later, site.root, load_test=False)
+    refused(site.apply("--undo"), "has moved on to generation 3")
+    assert site.state == applied
+
+
+def test_a_full_disk_at_the_switch_loses_nothing(site, monkeypatch):
+    first, real = site.state, Path.replace
+
+    def full(draft, target):
+        if target == site.folder / "spack.yaml":
+            raise OSError(28, "No space left on device")
+        return real(draft, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", full)
+        refused(site.apply(), "No space left on device")
+    assert site.state[1:] == first[1:]
+    assert site.apply().status == 0
+
+
+def test_an_ordinary_user_who_cannot_write_the_environment_is_told(site, tmp_path):
+    if (child := os.fork()) == 0:
+        try:
+            os.chdir(tmp_path)
+            tmp_path.chmod(0o755)
+            site.folder.chmod(0o555)
+            if os.getuid() == 0:
+                os.setuid(65534)
+            with pytest.raises(Exception, match="cannot change env: Permission denied"):  # noqa: SIM117
+                with journal.locked(Path("env")):
+                    pass
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+    site.folder.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: b"", "is empty"),
+        (lambda text: text[:200].encode(), "not valid JSON"),
+        (lambda text: b"\x7fELF\0\0\0", "binary"),
+        (lambda text: text.replace("add CUDA", "é").encode("latin-1"), "not UTF-8"),
+        (lambda text: b'{"schema": 1, "verdict": "ok"}', "is not a saved plan"),
+        (lambda text: text.replace('"schema": 1', '"schema": 2').encode(), "has format 2"),
+        (lambda text: text.replace('"retire"', '"retier"').encode(), "nearest: retire"),
+        (lambda text: text.replace('"cuda": "12.9.1"', '"cuda": 9.10').encode(), "change.cuda"),
+    ],
+)
+def test_a_damaged_plan_gets_a_clear_message(site, damage, message):
+    site.plan_file.write_bytes(damage(site.plan_file.read_text()))
+    refused(site.apply(), message)
+
+
+def test_a_missing_or_huge_plan_and_a_bare_command_get_a_clear_message(site, command):
+    os.truncate(site.plan_file, 1 << 30)
+    refused(site.apply(), "over the limit")
+    site.plan_file.unlink()
+    refused(site.apply(), "No such file")
+    refused(command("apply"), "name a plan")
+    refused(command("apply", "--undo"), "say what to undo")
+    refused(command("apply", "--undo", "-e", site.folder), "nothing to undo")
+
+
+def test_a_plan_saved_again_by_windows_is_the_same_plan(site):
+    site.plan_file.write_text(site.plan_file.read_text().replace("\n", "\r\n"), encoding="utf-16")
+    assert site.apply().status == 0
+
+
+def test_the_committed_examples_open():
+    plan = saved.read(FORMATS / "plan-v1.json")
+    assert plan.change.cuda == "10.0.130"
+    assert (plan.steps[0].driver, len(plan.steps[0].nodes)) == ("410.104", 1088)
+    record = journal.read(FORMATS / "journal-v1.json")
+    assert (record.phase, record.generation_before, record.generation_after) == ("done", 1, 2)

@@ -1,0 +1,1 @@
+from support.upgrade_fixtures import abci, command, plan, site_facts  # noqa: F401
