@@ -1,29 +1,80 @@
+"""The tiers of tests, and what keeps every test apart from the machine that runs it."""
+
 import os
+import shutil
 import subprocess
 import sys
+import textwrap
+from collections import Counter
 
 import pytest
 
 from stackops.spack_adapter import process
+from support import checkout, host, tools
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run real builds and servers")
+    parser.addoption("--ci", action="store_true", help="add the integration tests")
+    parser.addoption("--slow", action="store_true", help="add those and the long real builds")
 
 
+def pytest_configure(config):
+    tools.required = config.getoption("--ci") and bool(process.own_spack())
+
+
+def _reason_to_skip(marks, config):
+    slow = config.getoption("--slow")
+    if "slow" in marks and not slow:
+        return "long real builds, which ./check --slow runs"
+    if marks & {"integration", "workstation"} and not (slow or config.getoption("--ci")):
+        return "integration tests, which ./check --ci runs"
+    if marks & {"spack", "workstation"} and not process.own_spack():
+        return "they need Spack; see ./quickstart --help"
+    return None
+
+
+def _marks(item):
+    return {mark.name for mark in item.iter_markers()}
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if item.get_closest_marker("spack") and not process.own_spack():
-            item.add_marker(pytest.mark.skip(reason="needs Spack; see ./quickstart --help"))
-        elif item.get_closest_marker("slow") and not config.getoption("--slow"):
-            item.add_marker(pytest.mark.skip(reason="slow; run ./check --slow"))
+        marks = _marks(item)
+        if reason := _reason_to_skip(marks, config):
+            item.add_marker(pytest.mark.skip(reason=reason))
+        # One worker builds workstation and runs its tests. The others take one file at a time.
+        group = "workstation" if "workstation" in marks else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: "workstation" not in _marks(item))
+
+
+def pytest_runtest_setup(item):
+    marks = _marks(item)
+    # Spack records where it found each program, so lasting builds must see the real directories.
+    os.environ["PATH"] = host.PATH if marks & {"workstation", "slow"} else host.plain_path()
+    if "workstation" in marks:
+        done = checkout.quickstart()
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    if reasons:
+        terminalreporter.section("skipped tests, by reason")
+    width = shutil.get_terminal_size((100, 24)).columns
+    for reason, count in reasons.most_common():
+        lines = textwrap.wrap(f"{count:5}  {reason}", width, subsequent_indent=" " * 7, max_lines=3)
+        terminalreporter.line("\n".join(lines))
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _apart_from_the_users_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STACKOPS_SITE_DIR", str(tmp_path_factory.mktemp("site-files")))
-        patch.delenv("SPACK_ENV", raising=False)
+        for name in host.site_variables():
+            patch.delenv(name)
         yield
 
 

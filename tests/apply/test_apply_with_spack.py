@@ -48,7 +48,7 @@ def test_a_failed_build_shows_users_nothing_and_the_next_run_finishes_and_undo_r
     assert site.seen_by_users == first
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_a_failed_check_stops_it_and_its_remedy_works(site):
     first = site.seen_by_users
     site.plan("--cuda", "12.9")
@@ -65,7 +65,7 @@ def test_a_failed_check_stops_it_and_its_remedy_works(site):
     assert NEW_MPI in site.modules["openmpi/4.1.4"]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_signals_end_the_build_too_and_a_second_apply_is_kept_out(site):
     first = site.seen_by_users
     site.plan("--cuda", "12.9")
@@ -92,7 +92,7 @@ def test_signals_end_the_build_too_and_a_second_apply_is_kept_out(site):
     assert site.modules["openmpi/4.1.4"] == [OLD_MPI, NEW_MPI]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_solve_lists_what_is_built_and_changes_nothing(site):
     first, files = site.seen_by_users, sorted(site.folder.rglob("*"))
     plan = json.loads(site.plan("--cuda", "12.9", "--solve", "--format", "json").stdout)
@@ -106,7 +106,7 @@ def test_solve_lists_what_is_built_and_changes_nothing(site):
     assert "solve-timed-out" in late.stdout
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_add_then_retire_with_a_view_and_a_store_inside_the_environment(tmp_path):
     manifest = MANIFEST.replace(
         "view: false", "view: true\n  config: {install_tree: {root: store}}"

@@ -13,7 +13,7 @@ from stackops.stack import select
 from support import module_programs, tools
 from support.upgrade_sites import Site, site_yaml
 
-pytestmark = [pytest.mark.slow, pytest.mark.spack]
+pytestmark = [pytest.mark.slow, pytest.mark.workstation]
 
 CUDA_12_9 = (
     "cuda-version=12.9",
@@ -39,8 +39,6 @@ def conda_toolkit():
 def installed_workstation(home):
     """A copy that shares the checkout's store, so that the first Open MPI is not built again."""
     original = paths.ENVIRONMENTS / "workstation"
-    if not (original / "spack.lock").exists():
-        pytest.skip("workstation is not set up; run ./quickstart")
     toolkits = {build.cuda for build in select.from_environment(original).runtime} - {None}
     if len(toolkits) != 1 or min(toolkits).startswith("12.9"):
         pytest.skip("workstation must be built for one toolkit, and not for CUDA 12.9")

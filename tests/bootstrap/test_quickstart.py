@@ -1,23 +1,14 @@
 """./quickstart, from a fresh clone and in this checkout."""
 
 import os
-import subprocess
 
 import pytest
 
 from stackops.base import paths
-from support.checkout import fresh_clone
-
-pytestmark = pytest.mark.slow
+from support.checkout import fresh_clone, quickstart, shell
 
 
-def shell(script, cwd, **variables):
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("SPACK_", "STACKOPS_"))}
-    return subprocess.run(
-        ["bash", "-c", script], cwd=cwd, env={**kept, **variables}, capture_output=True, text=True
-    )
-
-
+@pytest.mark.integration
 def test_without_spack_it_does_the_rest_and_stays_in_the_checkout(tmp_path):
     clone, home = fresh_clone(tmp_path / "a clone"), tmp_path / "home"
     home.mkdir()
@@ -43,12 +34,10 @@ def test_without_spack_it_does_the_rest_and_stays_in_the_checkout(tmp_path):
     assert {each.name for each in home.iterdir()} <= {".rustup"}
 
 
-@pytest.mark.spack
+@pytest.mark.workstation
 def test_the_main_job():
     state = {"STACKOPS_STATE": str(paths.state())}
-    done = shell("./quickstart", paths.ROOT, **state)
-    assert done.returncode == 0, done.stderr
-    assert "gives mpirun (Open MPI) 4.1" in done.stdout
+    assert "gives mpirun (Open MPI) 4.1" in quickstart().stdout
     job = ". ./activate && spack env activate workstation && spack install && spack stackops verify"
     done = shell(f"{job} --run", paths.ROOT, **state)
     assert done.returncode in (0, 3), done.stdout + done.stderr

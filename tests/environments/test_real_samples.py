@@ -34,11 +34,12 @@ def debian_samples(folder):
     apt = ["apt-get", "-qq", *(f"-o{setting}" for setting in settings)]
     for command in (["update"], ["download", "nvidia-cuda-samples"]):
         if subprocess.run([*apt, *command], cwd=folder, capture_output=True).returncode:
-            pytest.skip("cannot download Debian's package of the samples")
+            tools.missing("cannot download Debian's package of the samples")
     subprocess.run(["dpkg-deb", "-x", next(folder.glob("*.deb")), folder], check=True)
     return folder / "usr/share/doc/nvidia-cuda-toolkit/examples"
 
 
+@pytest.mark.workstation
 def test_nvidias_samples_build_in_the_stack_and_in_a_users_copy(tmp_path, stackops):
     toolkit = workstation.host_toolkit()
     wrappers = paths.state().glob("store/*/openmpi-4.1*/bin/mpicxx")

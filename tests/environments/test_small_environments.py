@@ -95,7 +95,7 @@ def test_every_source_is_known_without_spack(stackops, tmp_path, name):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.spack
 @pytest.mark.parametrize(
     ("name", "gcc"),

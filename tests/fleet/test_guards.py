@@ -137,7 +137,7 @@ def install(cluster, kind):
     return path
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_under_slurm(tmp_path):
     with running(tmp_path, "slurm") as cluster:
 
@@ -164,7 +164,7 @@ def test_under_slurm(tmp_path):
         assert node("n2") == "drained|new fan"
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_under_grid_engine(tmp_path):
     with running(tmp_path, "sge") as cluster:
         script = install(cluster, "sge")

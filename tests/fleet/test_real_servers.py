@@ -11,7 +11,7 @@ from stackops.nodes import collector
 from support.cluster import children, running, wait_for
 from support.fleet_made import faults, said_of
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.integration
 
 DOWN = {
     "sge": "down: its sge_execd cannot be contacted",

@@ -4,7 +4,7 @@ import pytest
 
 from support import environments
 
-pytestmark = [pytest.mark.slow, pytest.mark.spack]
+pytestmark = [pytest.mark.integration, pytest.mark.spack]
 
 REPLACED = ["caffe", "gflags", "glog", "mxnet", "py-chainer", "python", "r"]
 

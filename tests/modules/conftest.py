@@ -29,12 +29,6 @@ def root(tmp_path):
     return tmp_path / "root"
 
 
-@pytest.fixture(autouse=True)
-def _no_module_program_of_the_user(monkeypatch):
-    for variable in ("LMOD_CMD", "MODULES_CMD"):
-        monkeypatch.delenv(variable, raising=False)
-
-
 def _opener(name, shell):
     with ExitStack() as stack:
         yield lambda root, **variables: stack.enter_context(
@@ -49,14 +43,14 @@ def open_any_shell(request):
 
 @pytest.fixture(
     params=[
-        pytest.param((name, shell), marks=[pytest.mark.slow] if shell == "tcsh" else [])
+        pytest.param((name, shell), marks=[pytest.mark.integration] if shell == "tcsh" else [])
         for name in PROGRAMS
         for shell in SHELLS
     ],
     ids="-".join,
 )
 def open_shell(request):
-    """For what does not depend on the shell, so that tcsh can wait for the slow run."""
+    """For what does not depend on the shell, so that tcsh can wait for ./check --ci."""
     yield from _opener(*request.param)
 
 

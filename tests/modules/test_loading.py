@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import module_programs
+from support import module_programs, tools
 from support.module_stack import (
     CHAINER,
     CUDA_90,
@@ -76,7 +76,7 @@ def test_a_framework_loads_its_own_and_takes_them_away(session):
     assert (session.loaded, session.env) == ([], before)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_a_framework_leaves_what_the_user_loaded_or_needs(session):
     session.succeeds("load", PYTHON, CHAINER, OPENMPI)
     session.succeeds("unload", CHAINER)
@@ -90,7 +90,7 @@ def test_a_framework_refuses_another_python_or_cuda(session):
     assert f"module unload {CUDA_90} python/2.7/2.7.15" in refusal
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_the_advice_to_unload_works_as_given(session):
     session.succeeds("load chainer")
     advice = session.is_refused("unload cuda").partition("First run: module ")[2].split()
@@ -98,7 +98,7 @@ def test_the_advice_to_unload_works_as_given(session):
     assert session.loaded == []
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_cuda_cannot_be_switched_for_another_package(session):
     session.succeeds("load", CUDA_90, CUDNN)
     assert f"needed by {CUDNN}" in session.is_refused("switch cuda python")
@@ -162,7 +162,7 @@ def test_queries_work_with_nothing_loaded(session, store):
     assert session.loaded == []
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_reload_save_and_restore(session):
     session.succeeds("load chainer openmpi")
     names, home = sorted(session.loaded), session.env["CUDNN_HOME"]
@@ -180,7 +180,7 @@ def test_the_users_own_values_come_back(open_shell, published):
     assert session.env == before
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_a_cuda_from_another_tree_has_no_build(open_shell, published, tmp_path):
     (tmp_path / "cuda").mkdir()
     (tmp_path / "cuda" / "7.5").write_text("#%Module\nsetenv CUDA_HOME /old\n")
@@ -198,7 +198,7 @@ def test_loading_the_same_cuda_again_is_no_switch(session):
     assert sorted(session.loaded) == [CUDA_90, CUDNN]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_cudnn_serves_its_series_and_mpi_its_release(open_shell, root, builds, store):
     publish(root, [*builds, build(store, "cuda", "9.0.176.4")])
     session = open_shell(root)
@@ -207,7 +207,7 @@ def test_cudnn_serves_its_series_and_mpi_its_release(open_shell, root, builds, s
     session.is_refused("load", OPENMPI)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_a_sites_conflict_and_a_recipes_run_environment(open_shell, root, builds, store):
     environment = [
         {"set": "TORCH_HOME", "value": "/t o/$x"},
@@ -247,7 +247,7 @@ def test_the_driver_warning(open_shell, root, builds, store, tmp_path):
         assert warning in said if warning else said == ""
 
 
-@pytest.mark.parametrize("language", ["C", pytest.param("C.UTF-8", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("language", ["C", pytest.param("C.UTF-8", marks=pytest.mark.integration)])
 def test_odd_characters_stay_text(open_any_shell, root, tmp_path, language):
     probe = open_any_shell(root)
     marks = "[exec touch pwned]{!" if probe.shell == "bash" else ""
@@ -264,7 +264,6 @@ def test_odd_characters_stay_text(open_any_shell, root, tmp_path, language):
     assert session.env == before
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 @pytest.mark.parametrize("name", module_programs.PROGRAMS)
 def test_a_load_starts_no_more_processes_than_an_empty_modulefile(name, published, tmp_path):
     (tmp_path / "empty").write_text("#%Module\n")
@@ -275,7 +274,14 @@ def test_a_load_starts_no_more_processes_than_an_empty_modulefile(name, publishe
         variables = {"PATH": "/usr/bin:/bin", "MODULEPATH": f"{published}/current:{tmp_path}"}
         # Or Environment Modules runs stty, to lay out its own list of what a framework loaded.
         variables["MODULES_TERM_WIDTH"] = "80"
-        strace = [shutil.which("strace"), "-fqq", "-e", "trace=execve", "-o", trace]
+        strace = [
+            shutil.which("strace") or tools.missing("needs strace"),
+            "-fqq",
+            "-e",
+            "trace=execve",
+            "-o",
+            trace,
+        ]
         done = subprocess.run([*strace, *command], env=variables, capture_output=True, text=True)
         if "ptrace" in done.stderr:
             pytest.skip("this machine does not allow strace")

@@ -252,7 +252,9 @@ def stopped_at(step, how, root, job):
     return in_child(run)
 
 
-@pytest.mark.parametrize("how", ["killed", pytest.param("disk full", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "how", ["killed", pytest.param("disk full", marks=pytest.mark.integration)]
+)
 @pytest.mark.parametrize("action", ["publish", "rollback", "prune"])
 def test_stopped_at_any_step_a_whole_tree_is_live(tmp_path, how, action, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)

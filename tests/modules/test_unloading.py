@@ -71,7 +71,7 @@ def test_after_a_rollback_to_before_the_names(open_shell, root, builds, store):
     session.succeeds("load cuda R")
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_after_new_rules_made_the_name_an_alias(open_shell, root, builds):
     publish(root, builds, {"packages": {"python": {"module": "python/{version}"}}})
     session = open_shell(root)
@@ -117,7 +117,8 @@ def check_nothing_is_astray(session):
 
 
 @pytest.mark.parametrize(
-    ("seed", "steps"), [(0, 20), *(pytest.param(n, 150, marks=pytest.mark.slow) for n in (1, 2))]
+    ("seed", "steps"),
+    [(0, 20), *(pytest.param(n, 150, marks=pytest.mark.integration) for n in (1, 2))],
 )
 def test_random_sequences(open_shell, root, builds, tmp_path, seed, steps):
     without_91 = [b for b in stack(tmp_path / "c") if "9.1.85.3" not in b["prefix"]]

@@ -11,7 +11,7 @@ from stackops.spack_adapter import process
 from stackops.stack.select import from_environment
 from support.module_programs import PROGRAMS, Session, program
 
-pytestmark = [pytest.mark.spack, pytest.mark.slow]
+pytestmark = [pytest.mark.spack, pytest.mark.integration]
 
 RECIPE = '''\
 from spack_repo.builtin.build_systems.generic import Package
@@ -129,11 +129,12 @@ def test_run_environments_and_garbage_collection(site, root, stackops):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.workstation
 def test_the_installed_workstation_loads_a_cuda_aware_mpi(name, root, stackops):
     stack = from_environment("workstation")
     mpi = next(build for build in stack.runtime if build.name == "openmpi")
-    if stack.reference or not mpi.prefix or not mpi.cuda:
-        pytest.skip("needs workstation installed with CUDA; run ./quickstart")
+    if not mpi.cuda:
+        pytest.skip("this machine has no CUDA toolkit")
     found = {program(name).variable: str(program(name).command)}
     done = stackops("modules", "publish", "-e", "workstation", "--root", root, env=found)
     for link in (process.paths.ENVIRONMENTS / "published").glob("*"):

@@ -44,9 +44,8 @@ def collected(environment, facts, shell=("sh",)):
 
 @pytest.mark.parametrize("shell", ["dash", "bash", "bash --posix", "busybox sh"])
 def test_any_posix_shell_runs_it_from_stdin(shell, with_smi, facts, outcome):
-    if not shutil.which(shell.split()[0]):
-        pytest.skip(f"{shell} is not installed")
-    node = collected(with_smi(smi_xml()), facts, shell.split())
+    name, *options = shell.split()
+    node = collected(with_smi(smi_xml()), facts, [tools.program(name), *options])
     assert [gpu.name for gpu in node.gpus] == [V100] * 4
     assert node.kernel == os.uname().release
     assert outcome(node, "9.2") == "ok supported"
@@ -106,7 +105,7 @@ def test_the_library_path_is_searched_in_order(tmp_path, with_smi, facts, outcom
     assert outcome(node, "12.4") == "ok supported"
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_nvidias_real_stub_is_known_even_as_a_copy(tmp_path, with_smi, facts, outcome):
     prefix = tools.conda("libcuda-stub", "cuda-driver-dev_linux-64=12.9")
     shutil.copy(next(prefix.glob("targets/*/lib/stubs/libcuda.so")), tmp_path / "libcuda.so.1")
@@ -114,7 +113,7 @@ def test_nvidias_real_stub_is_known_even_as_a_copy(tmp_path, with_smi, facts, ou
     assert outcome(node, "9.2") == "fail stub-libcuda"
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("driver", "name", "expected"),
     [

@@ -88,7 +88,7 @@ def test_the_wheel_holds_all_that_it_needs(wheel, clone, tmp_path):
     assert "build-gpu-check.sh" in run(sys.executable, "-c", shipped, cwd=tmp_path, **unpacked)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize(("python", "source"), [("3.9", "wheel"), ("3.14", "git")])
 def test_it_installs_with_pip(python, source, wheel, clone, tmp_path):
     interpreter = tools.conda(f"python-{python}", f"python={python}") / "bin/python"
@@ -96,8 +96,7 @@ def test_it_installs_with_pip(python, source, wheel, clone, tmp_path):
     assert_works(install(interpreter, origin, tmp_path), cwd=tmp_path)
 
 
-@pytest.mark.slow
-@pytest.mark.spack
+@pytest.mark.workstation
 def test_a_sites_own_spack_gets_the_extension_and_builds_a_new_stack(wheel, tmp_path):
     stackops = install(sys.executable, wheel, tmp_path)
     # The site's Spack runs on a Python of its own, which has clingo and no stackops.

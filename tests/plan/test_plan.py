@@ -217,7 +217,7 @@ def test_next_years_cuda_is_a_row_and_a_checksum_in_the_sites_facts(
     assert [text.split()[1] for text in made.supply] == ["cuDNN", "NCCL"]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.spack
 def test_spack_solves_next_years_cuda_with_the_projects_recipes(plan, site_facts, tmp_path):
     site_facts.write_text(NEXT_YEAR)
@@ -230,7 +230,7 @@ def test_spack_solves_next_years_cuda_with_the_projects_recipes(plan, site_facts
     assert set(made.subjects["add"]) <= built
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.spack
 def test_spack_builds_what_the_plan_for_cuda_12_9_says(plan):
     made = plan("--cuda", "12.9", "--to-driver", "580.82.07", "--retire", "8.0", "--solve")

@@ -10,7 +10,7 @@ import pytest
 
 from stackops.base import files, paths
 from stackops.spack_adapter import process, reference
-from support import environments
+from support import environments, tools
 
 pytestmark = pytest.mark.spack
 
@@ -25,7 +25,7 @@ def test_upstreams_hdf5_solves_with_the_projects_mpi(tmp_path):
     assert [namespaces[name] for name in ("hdf5", "openmpi", "gcc")] == ["builtin", "abci", "abci"]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_upstreams_hdf5_solves_without_the_cut_too(tmp_path):
     lock = environments.with_specs(tmp_path, ["hdf5+mpi"], include=[]).solve()
     assert ("openmpi", "abci") in {
@@ -33,7 +33,7 @@ def test_upstreams_hdf5_solves_without_the_cut_too(tmp_path):
     }
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_every_variant_that_upstream_names_exists(tmp_path):
     answer = environments.ask(environments.with_specs(tmp_path, []), "mentions", REPLACED)
     assert answer["checked"] > 100
@@ -95,12 +95,12 @@ def newer_upstream():
         variables = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
         done = subprocess.run(clone, capture_output=True, text=True, env=variables, check=False)
         if done.returncode:
-            pytest.skip(f"cannot get spack-packages {NEWER_UPSTREAM}: {done.stderr.strip()}")
+            tools.missing(f"cannot get spack-packages {NEWER_UPSTREAM}: {done.stderr.strip()}")
         shutil.move(draft, folder)
     return folder
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("name", environments.NAMES)
 def test_the_environments_solve_with_a_newer_upstream(name, newer_upstream, tmp_path):
     scratch = environments.unsolved(name, tmp_path)

@@ -120,7 +120,7 @@ def test_the_solver_reaches_few_recipes_besides_the_projects(name):
 
 
 @pytest.mark.spack
-@pytest.mark.slow
+@pytest.mark.integration
 def test_without_the_cut_the_solver_reaches_hundreds(tmp_path):
     uncut = environments.with_specs(tmp_path, ["openmpi"], include=[])
     assert len(environments.ask(uncut, "reach", ["openmpi"])) > 200

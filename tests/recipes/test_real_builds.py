@@ -12,7 +12,7 @@ from stackops.spack_adapter import process, reference, workstation
 from support import environments, tools
 from support.recipes import find_externals
 
-pytestmark = [pytest.mark.slow, pytest.mark.spack]
+pytestmark = pytest.mark.spack
 
 # NCCL's own switches for a short build: few kernels, and no optimization.
 SHORT_BUILD = {"ONLY_FUNCS": "AllReduce Sum f32 RING SIMPLE", "DEBUG": "1"}
@@ -20,7 +20,7 @@ SHORT_BUILD = {"ONLY_FUNCS": "AllReduce Sum f32 RING SIMPLE", "DEBUG": "1"}
 
 def source(name, version, **options):
     found = fetch_first(name, version, progress=lambda line: None, **options)
-    return found or pytest.skip(f"no source of {name} {version} can be had")
+    return found or tools.missing(f"no source of {name} {version} can be had")
 
 
 def spack(folder, *arguments, **options):
@@ -49,6 +49,7 @@ def installed_workstation(tmp_path_factory):
     return folder
 
 
+@pytest.mark.workstation
 def test_workstations_open_mpi_runs_two_ranks(installed_workstation):
     outcomes = standalone_tests(installed_workstation, "openmpi")
     # Spack also runs upstream's test_mpi_hello, which mpirun refuses to root.
@@ -56,6 +57,7 @@ def test_workstations_open_mpi_runs_two_ranks(installed_workstation):
     assert (outcomes["test_fortran"] == "PASSED") == bool(shutil.which("gfortran"))
 
 
+@pytest.mark.workstation
 def test_its_ompi_info_shows_grid_engine_and_cuda(installed_workstation, tmp_path):
     prefix = spack(installed_workstation, "location", "-i", "openmpi").strip()
     spec = find_externals(tmp_path, ["openmpi"], prefix)["openmpi"][prefix]
@@ -63,12 +65,14 @@ def test_its_ompi_info_shows_grid_engine_and_cuda(installed_workstation, tmp_pat
     assert ("+cuda" in spec) == bool(workstation.host_toolkit())
 
 
+@pytest.mark.workstation
 def test_the_systems_gcc_and_toolkit_pass_their_tests(installed_workstation):
     assert standalone_tests(installed_workstation, "gcc")["test_compilers"] == "PASSED"
     if workstation.host_toolkit():
         assert standalone_tests(installed_workstation, "cuda")["test_runtime_version"] == "PASSED"
 
 
+@pytest.mark.integration
 def test_a_real_open_mpi_5_and_ucx_are_found_and_ucx_passes_its_test(tmp_path):
     prefix = tools.conda("openmpi-5", "openmpi=5.0", "ucx")
     found = find_externals(tmp_path, ["openmpi", "ucx"], prefix)
@@ -81,6 +85,7 @@ def test_a_real_open_mpi_5_and_ucx_are_found_and_ucx_passes_its_test(tmp_path):
     assert "1 passed" in site.spack("test", "run", "--externals", "ucx").stdout
 
 
+@pytest.mark.integration
 def test_the_verbs_recipe_takes_the_systems_copy_or_names_its_package(tmp_path):
     scratch = environments.with_specs(tmp_path, ["verbs"])
     done = scratch.spack("install", check=False)
@@ -90,6 +95,7 @@ def test_the_verbs_recipe_takes_the_systems_copy_or_names_its_package(tmp_path):
         assert "1 passed" in scratch.spack("test", "run", "verbs").stdout
 
 
+@pytest.mark.slow
 def test_nccl_builds_from_source_for_one_architecture(tmp_path):
     toolkit = workstation.host_toolkit() or pytest.skip("needs a CUDA toolkit")
     if int(toolkit.version.split(".")[0]) < 12:

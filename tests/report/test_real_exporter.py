@@ -14,7 +14,7 @@ from support.cluster import wait_for
 from support.fleet_made import finding, mixed_fleet
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_node_exporter_takes_two_stacks_and_odd_names(tmp_path):
     root = tools.debian("node-exporter", "prometheus-node-exporter")
     odd = 'a "b"\\\né'

@@ -29,7 +29,7 @@ def test_the_table_agrees_with_a_real_runtime():
         assert row.get("text", "") in cudart.cudaGetErrorString(int(row["code"])).decode()
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_the_numbers_of_cuda_9_give_the_same_causes():
     cudart = runtime(tools.conda("cudatoolkit-9.2", "cudatoolkit=9.2.148") / "lib/libcudart.so")
     causes = {

@@ -74,7 +74,7 @@ def test_caffe_is_judged_by_its_log(tmp_path, script, expected):
     assert faults(run_on(node_with(0), lock)[0]) == expected
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_mxnet_1_2_through_its_c_interface(tmp_path):
     old = ("--platform", "manylinux1_x86_64", "--python-version", "3.6")
     (tmp_path / "lib").symlink_to(tools.wheel("mxnet==1.2.0", *old) / "mxnet")
@@ -83,7 +83,7 @@ def test_mxnet_1_2_through_its_c_interface(tmp_path):
     assert finding.message == "mxnet@1.2.0, framework: a matrix product is right on the CPU"
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_pytorch_and_caffe2_of_2019_on_the_cpu(tmp_path):
     """conda-forge's build, which holds both."""
     specs = ("pytorch-cpu=1.1.0", "python=3.7", "protobuf<3.20", "future")

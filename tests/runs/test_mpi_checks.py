@@ -16,7 +16,10 @@ pytestmark = pytest.mark.usefixtures("shared_cache")
 
 
 @pytest.fixture(
-    params=["workstation", *(pytest.param(v, marks=pytest.mark.slow) for v in ("3.1.0", "5.0.11"))]
+    params=[
+        pytest.param("workstation", marks=pytest.mark.workstation),
+        *(pytest.param(v, marks=pytest.mark.integration) for v in ("3.1.0", "5.0.11")),
+    ]
 )
 def openmpi(request, monkeypatch):
     """This repository's own build, and conda-forge's of an old and a new release."""
@@ -26,10 +29,7 @@ def openmpi(request, monkeypatch):
             "openmpi", version, prefix=tools.conda(f"openmpi-{version}", f"openmpi={version}")
         )
     lock = paths.ENVIRONMENTS / "workstation" / "spack.lock"
-    for build in select.from_lock(lock).builds if lock.exists() else ():
-        if build.name == "openmpi" and build.prefix:
-            return build
-    pytest.skip("needs the Open MPI of workstation; run ./quickstart")
+    return next(build for build in select.from_lock(lock).builds if build.name == "openmpi")
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ def test_two_names_of_one_host_are_no_pair(mpi_lock, second_host):
     assert faults(findings) == [("unknown", "not-run")]
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("name", "version"),
     [("mpich", "3.2.1"), ("mvapich", "4.1")],

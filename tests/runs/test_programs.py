@@ -42,7 +42,7 @@ def test_the_kernels_file_is_cxx98(tmp_path):
     subprocess.run(["g++", *strict, *folders, tmp_path / "kernel.cc"], check=True)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_every_call_is_in_the_runtime_of_cuda_9():
     old = tools.conda("cudatoolkit-9.2", "cudatoolkit=9.2.148") / "lib"
     offered = subprocess.check_output(["nm", "-D", old / "libcudart.so", old / "libcublas.so"])
@@ -52,7 +52,7 @@ def test_every_call_is_in_the_runtime_of_cuda_9():
     assert used <= set(re.findall(r"\w+", offered.decode()))
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_a_real_toolkit_builds_a_program_that_finds_no_driver(shared_cache, tmp_path):
     if os.path.exists("/dev/nvidiactl"):
         pytest.skip("needs a machine without a driver")

@@ -10,9 +10,9 @@ import pytest
 
 from stackops.base import paths
 from stackops.stack import select
-from support import offline
+from support import offline, tools
 
-pytestmark = [pytest.mark.slow, pytest.mark.spack]
+pytestmark = [pytest.mark.integration, pytest.mark.spack]
 
 GFLAGS = {
     "include": ["$STACKOPS_ROOT/site-config/solver-cut.yaml"],
@@ -29,13 +29,13 @@ def _can_isolate():
 
 def test_a_mirror_filled_on_one_side_installs_on_the_other(tmp_path):
     if not shutil.which("cmake"):
-        pytest.skip("needs cmake")
+        tools.missing("needs cmake")
     connected = offline.Side(tmp_path / "connected", network=True).configure(GFLAGS)
     connected.spack("concretize")
     fill = ("mirror", "fill", "--no-upstream", "--mirror", tmp_path / "usb")
     filled = connected.stackops(*fill, check=False)
     if filled.returncode == 1:
-        pytest.skip(f"gflags cannot be had here:\n{filled.stdout}")
+        tools.missing(f"gflags cannot be had here:\n{filled.stdout}")
 
     closed = offline.Side(tmp_path / "closed").like(connected.folder)
     stopped = closed.spack("install", check=False)
@@ -73,6 +73,7 @@ def toolkit_binaries(stack):
                         yield path.name, digest(file)
 
 
+@pytest.mark.workstation
 def test_workstation_reinstalls_from_a_build_cache_into_a_new_root(tmp_path):
     # The project's own store: after ./quickstart there is nothing left to compile.
     built = offline.concretized_workstation(tmp_path / "built", store=paths.state() / "store")

@@ -1,7 +1,9 @@
-"""A copy of the project as a user would clone it."""
+"""A copy of the project as a user would clone it, and commands typed in a checkout."""
 
+import os
 import shutil
 import subprocess
+from functools import cache
 
 import pytest
 
@@ -21,3 +23,26 @@ def fresh_clone(folder):
     for words in ("init -q", "add .", "commit -qm copy --no-verify --no-gpg-sign"):
         subprocess.run([*git, *words.split()], cwd=folder, check=True)
     return folder
+
+
+def shell(script, cwd, **variables):
+    """Run a script as in a new terminal, where `activate` has not been sourced."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name == "STACKOPS_NO_UPSTREAM" or not name.startswith(("SPACK_", "STACKOPS_"))
+    }
+    return subprocess.run(
+        ["bash", "-c", script],
+        cwd=cwd,
+        env={**kept, **variables},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+
+
+@cache
+def quickstart():
+    """The one run of ./quickstart that installs `workstation` in this checkout."""
+    return shell("./quickstart", paths.ROOT, STACKOPS_STATE=str(paths.state()))

@@ -93,7 +93,7 @@ def install(name, spec, externals=None):
         [sys.executable, "-m", "stackops", *fill], capture_output=True, text=True, check=False
     )
     if filled.returncode == 1:
-        pytest.skip(f"a source of {spec} can't be had: {filled.stdout}")
+        tools.missing(f"a source of {spec} can't be had: {filled.stdout}")
     assert filled.returncode == 0, filled.stderr
     done = built.spack("install", "--fail-fast", check=False)
     output = done.stdout + done.stderr

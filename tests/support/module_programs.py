@@ -4,7 +4,6 @@ import os
 import re
 import select
 import shlex
-import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -46,11 +45,6 @@ def program(name):
     return Program(name, next(prefix.glob("**/modulecmd.tcl")), "MODULES_CMD")
 
 
-@cache
-def shell_path(shell):
-    return shutil.which(shell) or str(next(tools.debian(shell, shell).glob(f"**/bin/{shell}")))
-
-
 @dataclass(frozen=True)
 class Result:
     status: int
@@ -67,7 +61,7 @@ class Session:
         self._listing = Path(self._home.name, "variables")
         start = {"PATH": "/usr/bin:/bin", "HOME": self._home.name, "LANG": "C.UTF-8"}
         self._process = subprocess.Popen(
-            [shell_path(shell), "--norc" if shell == "bash" else "-f"],
+            [tools.program(shell), "--norc" if shell == "bash" else "-f"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

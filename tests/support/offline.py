@@ -14,6 +14,7 @@ from stackops.base import paths
 from stackops.sources.fill import fetch_first
 from stackops.sources.mirror import default_folder
 from stackops.spack_adapter import process, workstation
+from support import tools
 
 _NO_NETWORK = ["unshare", "--net", "--map-root-user"]
 # MPI's ranks still talk to each other over the loopback interface, which starts switched off.
@@ -86,7 +87,7 @@ def concretized_workstation(root, **options):
     """A copy of `workstation` as quickstart fits it, with its sources in its own mirror."""
     source = fetch_first("openmpi", "4.1", upstream=False)
     if source is None:
-        pytest.skip("the distribution has no Open MPI 4.1.4; ./quickstart gets another 4.1")
+        tools.missing("the distribution has no Open MPI 4.1.4; ./quickstart gets another 4.1")
     side = Side(root).like(paths.ENVIRONMENTS / "workstation", **options)
     workstation.fit(side.folder, source.version)
     side.spack("concretize", "--force")

@@ -1,4 +1,4 @@
-"""Real programs for tests, fetched once into the state folder. A test skips without them."""
+"""Real programs for tests, fetched once into the state directory."""
 
 import fcntl
 import hashlib
@@ -13,6 +13,17 @@ import pytest
 from stackops.base import paths
 
 FETCH_SECONDS = 1200
+
+#: Set by --ci where there is Spack, so that a failed download cannot leave a run green.
+required = False
+_failures = {}
+
+
+def missing(reason):
+    """End a test that cannot get a program or a source: a skip, or a failure where required."""
+    if required:
+        pytest.fail(f"a test tool is missing: {reason}", pytrace=False)
+    pytest.skip(reason)
 
 
 def _run(*command, **options):
@@ -32,6 +43,8 @@ def _run(*command, **options):
 
 def _once(name, request, fetch):
     """Fill a folder with `fetch`, unless an earlier run or another process has."""
+    if name in _failures:
+        missing(_failures[name])
     folder = paths.state() / "tools" / name
     folder.parent.mkdir(parents=True, exist_ok=True)
     receipt = folder / ".fetched"
@@ -42,7 +55,8 @@ def _once(name, request, fetch):
             try:
                 fetch(folder)
             except (OSError, subprocess.TimeoutExpired) as error:
-                pytest.skip(f"cannot get {name}: {error}")
+                _failures[name] = f"cannot get {name}: {error}"
+                missing(_failures[name])
             receipt.write_text(repr(request))
     return folder
 
@@ -51,14 +65,15 @@ def conda(name, *specs):
     """The prefix of a conda-forge environment that holds `specs`."""
 
     def fetch(folder):
-        program = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
-        if not program:
-            raise OSError("micromamba is not installed")
-        _run(
-            *(program, "create", "-qy", "-p", folder, "--override-channels", "-c", "conda-forge"),
-            *specs,
-            env={**os.environ, "MAMBA_ROOT_PREFIX": str(folder.parent / ".conda")},
-        )
+        cache = folder.parent / ".conda"
+        if client := shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda"):
+            create = ("create", "-qy", "-p", folder, "--override-channels", "-c", "conda-forge")
+            _run(client, *create, *specs, env={**os.environ, "MAMBA_ROOT_PREFIX": str(cache)})
+        else:  # Debian has no conda client, but pip has conda's own library.
+            library = installed_wheels("rattler", "py-rattler==0.28.0")
+            variables = {**os.environ, "PYTHONPATH": str(library), "XDG_CACHE_HOME": str(cache)}
+            script = Path(__file__).with_name("conda_install.py")
+            _run(sys.executable, script, folder, cache / "rattler-pkgs", *specs, env=variables)
 
     return _once(name, specs, fetch)
 
@@ -84,6 +99,11 @@ def debian(name, *packages):
         shutil.rmtree(cache)
 
     return _once(name, packages, fetch)
+
+
+def program(name):
+    """The path of a program: this machine's, or that of the Debian package of the same name."""
+    return shutil.which(name) or str(next(debian(name, name).glob(f"**/bin/{name}")))
 
 
 def wheel_file(requirement, *pip_options):

@@ -1,6 +1,6 @@
 """Set up what the tests need, then run ruff, mypy, the import rules and pytest.
 
-Further arguments go to pytest, and then nothing else runs: ./check tests/binaries -k wheel
+Other arguments are passed to pytest, and then only pytest runs: ./check tests/binaries -k wheel
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from stackops.bootstrap import python_env, spack_setup
 from stackops.bootstrap.steps import alone, guarded, say, step
 from stackops.spack_adapter import process
 
+_MOST_WORKERS = 8
 _STATIC_CHECKS = (
     ("ruff", "check", "--quiet"),
     ("ruff", "format", "--check", "--quiet"),
@@ -46,9 +47,26 @@ def _spack(args: argparse.Namespace) -> str | None:
     return reason
 
 
+def _pytest_options(args: argparse.Namespace) -> list[str]:
+    tiers = ["--ci"] * args.ci + ["--slow"] * args.slow
+    if args.slow:
+        return tiers  # The long builds use every core themselves.
+    # Under --ci, one more worker waits for the build of workstation while the others test.
+    workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS) + args.ci
+    return [*tiers, f"-n{workers}", "--dist=loadgroup", "--no-loadscope-reorder"]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./check", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--slow", action="store_true", help="add the real builds and servers")
+    parser.add_argument(
+        "--ci",
+        action="store_true",
+        help="also install workstation and run the integration tests; if Spack is available,"
+        " a test tool that cannot be downloaded is a failure",
+    )
+    parser.add_argument(
+        "--slow", action="store_true", help="run every test, with the real builds that take hours"
+    )
     spack_setup.add_options(parser)
     args, for_pytest = parser.parse_known_args()
     with alone():
@@ -56,11 +74,7 @@ def main() -> int:
         python_env.enter("stackops.bootstrap.check")
         no_spack = _spack(args)
     commands: list[tuple[str, ...]] = [] if for_pytest else list(_STATIC_CHECKS)
-    if args.slow and not no_spack:
-        commands.append((str(paths.ROOT / "quickstart"),))
-    # Real builds use every core themselves.
-    mode = ("--slow",) if args.slow else ("-n", "auto", "--maxprocesses=8", "--dist=loadfile")
-    commands.append(("pytest", "-q", *mode, *for_pytest))
+    commands.append(("pytest", "-q", *_pytest_options(args), *for_pytest))
     failed = [" ".join(command[:2]) for command in commands if not _passes(*command)]
     if no_spack:
         say(f"\nSkipped every test that needs Spack: {no_spack}.\n{spack_setup.HOW_TO_SUPPLY}")
