@@ -167,7 +167,7 @@ def test_checksums_however_saved_and_with_an_unquoted_version(site, encoding):
     [
         ("", "is empty"),
         (b"\0\1\2", "binary"),
-        (b"schema: 1 # \xe9\n", "not UTF-8"),
+        (b"schema: \xe9\n", "not UTF-8"),
         (f"schema: 1\nchecksums: [{ROW[:30]}", "checksums.yaml"),
         (f"schema: 1\nchecksum: [{ROW}]", "unknown key 'checksum'; nearest: checksums"),
         (f"schema: 2\nchecksums: [{ROW}]", "the format that this release reads"),

@@ -47,7 +47,7 @@ def test_included_environments_count(tmp_path):
     [
         (b"", "is empty"),
         (json.dumps(lock([CUDA])).encode()[:90], "not valid JSON at line 1"),
-        (b"\x00\xff\xfe\x80", "not UTF-8"),
+        (b"\x7f\xff\xfe\x80", "not UTF-8"),
         (b"[1]", "is not a Spack lock"),
         (json.dumps(lock([CUDA], number=9)).encode(), "format 9; stackops reads 4 to 7"),
         (json.dumps(lock([CUPY])).encode(), "which it doesn't hold"),

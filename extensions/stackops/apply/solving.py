@@ -95,9 +95,9 @@ def solve(stack: Stack, change: Change, seconds: float) -> Solved:
         copy = scratch.copy_environment(stack.folder, text, old_lock, Path(place, "copy"))
         try:
             at_hand = process.ask("solve_added", copy, job="solving the plan", timeout=seconds)
+        except process.SpackTimedOut as error:
+            raise OutOfTime(f"{error}; --solve-timeout gives it longer") from None
         except process.SpackFailed as error:
-            if "gave no answer" in str(error):
-                raise OutOfTime(f"{error}; --solve-timeout gives it longer") from None
             raise Unsolved(str(error).replace(str(copy), str(stack.folder))) from None
         builds, lock = read_lock(copy / "spack.lock"), (copy / "spack.lock").read_bytes()
     _check(stack, builds, change)

@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from stackops.base.errors import StackopsError
 
 MAX_TEXT_BYTES = 64 * 1024 * 1024
-
-# UTF-32's marks first: one of them starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+#: Permissions that let every user read a file, and enter a directory.
+READABLE, SEARCHABLE = 0o644, 0o755
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    """Text in UTF-8, or in what its byte order mark says, with plain line ends."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    text = data.decode(encoding or "utf-8-sig", errors)
+    """UTF-8, UTF-16 or UTF-32 as text with plain line ends."""
+    text = data.decode(json.detect_encoding(data), errors)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
@@ -42,9 +36,10 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     return data
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
+    """Keep `errors` strict for a file that will be written back, so that no letter is lost."""
     try:
-        text = decode(read_bytes(path))
+        text = decode(read_bytes(path), errors)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise StackopsError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from None
@@ -68,32 +63,75 @@ def read_json(path: Path) -> Any:
 
 
 def read_yaml(path: Path) -> Any:
-    """A YAML file in which numbers stay text, so that an unquoted 9.10 is not 9.1."""
+    """A YAML file in which numbers stay text (9.10 is not 9.1). Comments may be in any encoding."""
     from stackops.base import yaml_text
 
-    return yaml_text.parse(read_text(path), str(path))
+    return yaml_text.parse(read_text(path, "replace"), str(path))
 
 
-def write_whole(path: Path, content: str | bytes, mode: int | None = None) -> None:
-    """Replace `path` in one step. `mode` defaults to the old file's, else the umask's."""
-    data = content.encode() if isinstance(content, str) else content
+@contextmanager
+def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` in one step, if the block ends without an error.
+
+    `mode` defaults to that of the old file, else to what the umask allows.
+    """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
         if path.exists() and not path.is_file():
-            path.write_bytes(data)  # a device or a pipe, such as /dev/stdout
+            with open(path, "wb") as file:  # a device or a pipe, such as /dev/stdout
+                yield file
             return
         if mode is None and target.exists():
             mode = target.stat().st_mode & 0o7777
-        with open(draft, "wb") as file:
-            file.write(data)
+        first_mode = 0o666 if mode is None else 0o600
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, first_mode)) as file:
+            yield file
             file.flush()
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
-        if mode is not None:
-            draft.chmod(mode)
         draft.replace(target)
     except OSError as error:
-        raise StackopsError(f"cannot write {path}: {error.strerror}") from None
+        raise StackopsError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def write_whole(path: Path, content: str | bytes, mode: int | None = None) -> None:
+    with replacing(path, mode) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def replace_link(link: Path, target: str) -> None:
+    """Make or replace a symbolic link in one step."""
+    draft = link.with_name(f".{link.name}.stackops-new")
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(target)
+    draft.replace(link)
+
+
+def make_public_directories(directory: Path) -> list[Path]:
+    """Make a directory and its parents for all to read. Returns those that were missing."""
+    if directory.is_dir():
+        return []
+    made = make_public_directories(directory.parent)
+    try:
+        directory.mkdir()
+    except FileExistsError:
+        if directory.is_dir():
+            return made
+        raise
+    # Adding to the mode keeps a set-group-ID bit, and a group's right to write.
+    directory.chmod(directory.stat().st_mode & 0o7777 | SEARCHABLE)
+    return [*made, directory]
+
+
+def flush(path: Path | str) -> None:
+    """Make a file, or the list of names in a directory, survive a crash."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

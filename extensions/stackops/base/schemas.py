@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from stackops.base import paths
 from stackops.base.errors import StackopsError, nearest
+from stackops.base.messages import shortened
 
-_MOST_SHOWN = 10
 _KINDS = {"object": "a mapping", "array": "a list", "string": "text", "boolean": "true or false"}
 
 
@@ -31,15 +33,16 @@ def _explain(error: Any) -> list[str]:
     return [f"{place.lstrip('.')}: {problem}" if place else problem for problem in problems]
 
 
-def _is_valid(document: Any, rules: dict[str, Any]) -> bool:
-    """Importing jsonschema takes as long as a whole plan, so it is kept for explaining faults."""
+@cache
+def _rules(schema: str) -> Any:
+    return json.loads((paths.DATA / "schemas" / f"{schema}.json").read_bytes())
+
+
+@cache
+def _validator(schema: str) -> Any:
     import fastjsonschema
 
-    try:
-        fastjsonschema.compile(rules, use_default=False)(document)
-    except (fastjsonschema.JsonSchemaValueException, TypeError):
-        return False
-    return True
+    return fastjsonschema.compile(_rules(schema), use_default=False)
 
 
 def check(document: Any, schema: str, origin: Path | str) -> None:
@@ -47,15 +50,13 @@ def check(document: Any, schema: str, origin: Path | str) -> None:
 
     A schema's `title` names what a pattern stands for, such as "a version like 12.4".
     """
-    rules = json.loads((paths.DATA / "schemas" / f"{schema}.json").read_bytes())
-    if _is_valid(document, rules):
+    with suppress(ValueError, TypeError):
+        _validator(schema)(document)
         return
+    # Importing jsonschema takes as long as a whole plan, so it only explains faults.
     import jsonschema
 
-    errors = jsonschema.Draft7Validator(rules).iter_errors(document)
-    problems = sorted({problem for error in errors for problem in _explain(error)})
-    if len(problems) > _MOST_SHOWN:
-        problems[_MOST_SHOWN:] = [f"and {len(problems) - _MOST_SHOWN} more"]
-    if problems:
+    errors = jsonschema.Draft7Validator(_rules(schema)).iter_errors(document)
+    if problems := shortened(sorted({each for error in errors for each in _explain(error)}), 10):
         separator = "\n  " if len(problems) > 1 else " "
         raise StackopsError(separator.join([f"{origin}:", *problems]))

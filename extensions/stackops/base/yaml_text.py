@@ -32,8 +32,8 @@ for _tag in _KEPT_AS_TEXT:
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 
 
-def _check_size(text: str) -> None:
-    """Refuse deep nesting, which crashes libyaml's loader, and anchors that multiply."""
+def _check_events(text: str) -> None:
+    """Refuse deep nesting (it crashes libyaml), anchors that multiply, and garbled values."""
     sizes: dict[str | None, int] = {}
     open_collections: list[tuple[str | None, int]] = []
     count = 0
@@ -44,6 +44,10 @@ def _check_size(text: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = open_collections.pop()
             sizes[anchor] = count - start
+        elif isinstance(event, yaml.ScalarEvent) and "\N{REPLACEMENT CHARACTER}" in event.value:
+            problem = "a value is not UTF-8 text; save the file as UTF-8"
+            mark: Any = event.start_mark
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
         count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if count > _MAX_VALUES or len(open_collections) > _MAX_DEPTH:
             raise yaml.YAMLError("too large or nested too deeply")
@@ -59,7 +63,7 @@ def _hint(text: str, line: int) -> str:
 
 def parse(text: str, origin: str) -> Any:
     try:
-        _check_size(text)
+        _check_events(text)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""

@@ -7,15 +7,17 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from stackops.base import paths
+from stackops.base import paths, processes
 from stackops.base.errors import StackopsError
 from stackops.spack_adapter import release
+
+SCRIPTS = Path(__file__).with_name("scripts")
+_SECONDS_TO_CLEAN_UP = 20
 
 
 class SpackMissing(StackopsError):
@@ -24,6 +26,10 @@ class SpackMissing(StackopsError):
 
 class SpackFailed(StackopsError):
     """Spack ended with an error or ran out of time."""
+
+
+class SpackTimedOut(SpackFailed):
+    """Spack gave no answer within the limit."""
 
 
 def own_spack() -> Path | None:
@@ -47,7 +53,9 @@ def require_spack(job: str) -> Path:
     if program := find_spack():
         release.check_spack(program.resolve().parents[1])
         return program
-    raise SpackMissing(f"{job} needs Spack, and none was found: run ./quickstart or set SPACK_ROOT")
+    raise SpackMissing(
+        f"{job} needs Spack, but none was found. Run `./quickstart` or set SPACK_ROOT."
+    )
 
 
 def settings() -> dict[str, str]:
@@ -89,39 +97,34 @@ def run(
     capture: bool = True,
     check: bool = True,
     extra_env: Mapping[str, str] | None = None,
-) -> subprocess.CompletedProcess[str]:
-    """Run `spack ARGUMENTS` for `job`. Uncaptured output goes to stderr, as progress."""
-    command = [str(require_spack(job)), *map(str, arguments)]
-    output = subprocess.PIPE if capture else sys.stderr.fileno()
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=output,
+    **options: Any,
+) -> processes.Finished:
+    """Run `spack ARGUMENTS` for `job`. Uncaptured output goes to stderr, as progress.
+
+    The further `options` are those of `processes.run`.
+    """
+    if not capture:
+        options.update(stdout="merge", stderr="show")
+    done = processes.run(
+        [require_spack(job), *arguments],
+        timeout,
         env=environment(extra_env),
-        encoding="utf-8",
-        errors="replace",
-        # Its own group, so that a time limit also ends the solver's workers.
-        start_new_session=timeout is not None,
-    ) as child:
-        try:
-            stdout, stderr = child.communicate(timeout=timeout)
-        except (subprocess.TimeoutExpired, KeyboardInterrupt) as stop:
-            if timeout is not None:
-                os.killpg(child.pid, signal.SIGKILL)
-            if isinstance(stop, KeyboardInterrupt):
-                raise
-            raise SpackFailed(f"{job}: Spack gave no answer in {timeout:g} s") from None
-    if check and child.returncode:
-        tail = "\n".join((stderr or stdout or "see its output above").strip().splitlines()[-12:])
-        raise SpackFailed(f"{job}: Spack failed with status {child.returncode}: {tail}")
-    return subprocess.CompletedProcess(command, child.returncode, stdout or "", stderr or "")
+        # Spack ends its builds and cleans up only on this signal.
+        stop_signal=signal.SIGINT,
+        grace_seconds=_SECONDS_TO_CLEAN_UP,
+        **options,
+    )
+    if done.timed_out:
+        raise SpackTimedOut(f"{job}: Spack gave no answer in {timeout:g} s")
+    if check and done.returncode:
+        tail = "\n    ".join(done.last_lines(12)) or "See its output above."
+        raise SpackFailed(f"{job}: Spack failed with status {done.returncode}:\n    {tail}")
+    return done
 
 
 def ask(script: str, *arguments: str | Path, job: str, timeout: float | None = None) -> Any:
     """Run scripts/SCRIPT.py inside Spack, and return the JSON on its last line of output."""
-    path = Path(__file__).with_name("scripts") / f"{script}.py"
-    done = run("python", path, *arguments, job=job, timeout=timeout)
+    done = run("python", SCRIPTS / f"{script}.py", *arguments, job=job, timeout=timeout)
     return json.loads(done.stdout.splitlines()[-1])
 
 

@@ -13,7 +13,6 @@ import json
 import platform
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -21,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stackops.base import files, paths
+from stackops.base import files, messages, paths, processes
 from stackops.base.errors import StackopsError
 from stackops.spack_adapter import process
 from stackops.spack_adapter.workstation import host_compiler
@@ -48,7 +47,7 @@ class Scratch:
     def config(self) -> Path:
         return self.root / "config"
 
-    def spack(self, *arguments: str | Path, **options: Any) -> subprocess.CompletedProcess[str]:
+    def spack(self, *arguments: str | Path, **options: Any) -> processes.Finished:
         variables = {"SPACK_USER_CONFIG_PATH": str(self.config), **options.pop("extra_env", {})}
         options.setdefault("timeout", _SOLVE_SECONDS)
         job = f"spack {arguments[0]}"
@@ -64,8 +63,8 @@ def _system_versions() -> dict[str, str]:
     compiler = host_compiler(_SYSTEM_PATH)
     if "fortran" not in compiler.programs:
         raise StackopsError("a reference lock is made on a system with gfortran; install it")
-    banner = subprocess.run(["make", "--version"], capture_output=True, text=True, check=False)
-    if not (make := re.search(r"GNU Make (\S+)", banner.stdout)):
+    banner = processes.output_of(["make", "--version"], 60)
+    if not (make := re.search(r"GNU Make (\S+)", banner)):
         raise StackopsError("a reference lock is made on a system with GNU make; install it")
     return {"gcc": compiler.version, "gmake": make[1]}
 
@@ -180,7 +179,7 @@ def main() -> int:
                     write(folder, Path(root))
                     print(f"{folder.name}: wrote reference.lock")
     except StackopsError as error:
-        print(f"reference: {error}", file=sys.stderr)
+        messages.error(str(error), "reference")
         return 2
     return int(stale)
 

@@ -43,7 +43,7 @@ def site_file(name: str) -> dict[str, list[dict[str, Any]]]:
     if not path.exists():
         return {}
     try:
-        document = YAML(typ="base", pure=True).load(files.read_text(path))
+        document = YAML(typ="base", pure=True).load(files.read_text(path, "replace"))
     except YAMLError as error:
         raise StackopsError(f"{path}: not valid YAML: {error}") from None
     if not isinstance(document, dict) or document.pop("schema", None) != "1":
