@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -20,6 +21,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     tools.required = config.getoption("--ci") and bool(process.own_spack())
+    # `./check &` and nohup ignore these, and the commands that tests interrupt would inherit that.
+    for ending in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(ending) == signal.SIG_IGN:
+            signal.signal(ending, lambda *_: None)
 
 
 def _reason_to_skip(marks, config):

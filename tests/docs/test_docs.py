@@ -1,56 +1,55 @@
 """The docs say what the product does."""
 
-import os
 import re
 import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from stackops import cli
-from stackops.base import paths
-from support import docs
+from support import docs, examples
 
-SESSIONS = [
-    pytest.param(session, id=f"{page.stem}-{number}")
+REFRESH = "run: python tests/refresh_docs.py"
+RUNNABLE = [
+    pytest.param(example, id=f"{page.stem}-{number}")
     for page in docs.PAGES
-    for number, session in enumerate(docs.sessions(page), 1)
+    for number, example in enumerate(examples.examples(page), 1)
+    if example.statuses
 ]
 
 
-def squeezed(text):
-    return " ".join(text.split())
+@pytest.mark.parametrize("example", RUNNABLE)
+def test_examples_give_the_status_and_the_output_that_they_show(example, tmp_path):
+    statuses, outputs = zip(*examples.run(example, tmp_path))
+    assert list(statuses) == example.statuses, outputs
+    for command, shown, output in zip(example.commands, example.shown, outputs):
+        assert "Traceback" not in output
+        if example.kind == "console":
+            assert examples.shows(shown, output), f"{REFRESH}\n$ {command}\n{output}"
 
 
-@pytest.mark.parametrize("session", SESSIONS)
-def test_console_blocks_show_real_output(session, tmp_path):
-    """A block runs in a scratch folder that links to the checkout. `...` stands for any text."""
-    for name in ("environments", "site-config", "tests"):
-        (tmp_path / name).symlink_to(paths.ROOT / name)
-    variables = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    for command, shown in session:
-        done = subprocess.run(
-            ["bash", "-c", command],
-            cwd=tmp_path,
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        assert done.returncode in (0, 1, 3) or "error:" in "".join(shown), done.stdout
-        assert "Traceback" not in done.stdout
-        rest = squeezed(done.stdout)
-        for piece in (squeezed(piece) for line in shown for piece in line.split("...")):
-            assert piece in rest, f"$ {command}\n{done.stdout}"
-            rest = rest[rest.index(piece) + len(piece) :]
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        (["OK: a", "b c"], True),
+        (["OK: ...", "c"], True),
+        (["OK: a"], False),
+        (["a", "..."], False),
+        (["...", "c", "...", "b"], False),
+        ([], False),
+    ],
+)
+def test_an_example_may_omit_text_only_where_it_says_so(shown, expected):
+    assert examples.shows(shown, "OK: a\n  b\n  c\n") is expected
 
 
 @pytest.mark.parametrize("page", docs.PAGES, ids=lambda page: page.stem)
 def test_commands_that_cannot_run_here_at_least_parse(page):
-    scripts = "".join(re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.S | re.M))
+    scripts = "\n".join(
+        command
+        for each in examples.examples(page)
+        if not each.statuses
+        for command in each.commands
+    )
     for name, rest in re.findall(
         r"(?:^|&& |spack )stackops ([a-z]+)(.*)", scripts.replace("\\\n", ""), re.M
     ):
@@ -84,4 +83,4 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_command_reference_is_current():
-    assert docs.COMMANDS_PAGE.read_text() == docs.commands_page(), "python tests/support/docs.py"
+    assert docs.COMMANDS_PAGE.read_text() == docs.commands_page(), REFRESH

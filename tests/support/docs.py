@@ -1,24 +1,13 @@
-"""The docs' pages, their commands, and the page that is generated from the parsers.
-
-Write that page again with:  python tests/support/docs.py
-"""
+"""The pages of the docs, and the page that is generated from the parsers."""
 
 import argparse
-import re
 
 from stackops import cli
 from stackops.base import paths
 
 PAGES = [paths.ROOT / "README.md", *sorted((paths.ROOT / "docs").glob("*.md"))]
 COMMANDS_PAGE = paths.ROOT / "docs" / "commands.md"
-_GENERATED = "<!-- From here on, generated from the parsers by tests/support/docs.py. -->\n"
-
-
-def sessions(page):
-    """Each `console` block, as a list of (command, the output lines shown for it)."""
-    for block in re.findall(r"^```console\n(.*?)^```", page.read_text(), re.S | re.M):
-        turns = re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]
-        yield [(turn.splitlines()[0], turn.splitlines()[1:]) for turn in turns]
+_GENERATED = "<!-- From here on, generated from the parsers by tests/refresh_docs.py. -->\n"
 
 
 def all_parsers(parser):
@@ -62,7 +51,3 @@ def commands_page():
     parsers = [each for name in cli.COMMANDS for each in all_parsers(cli.command_parser(name))]
     written = COMMANDS_PAGE.read_text().partition(_GENERATED)[0]
     return written + _GENERATED + "\n" + "\n\n".join(map(_section, parsers)) + "\n"
-
-
-if __name__ == "__main__":
-    COMMANDS_PAGE.write_text(commands_page())

@@ -1,4 +1,4 @@
-"""Hide what a cluster adds to a login shell: its module program, its scheduler and its MPI.
+"""Hide what a cluster adds to a login shell: its Spack, module program, scheduler and MPI.
 
 A test that needs one of them brings its own, so the result is the same on every machine.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 PATH = os.environ.get("PATH", os.defpath)
 
 _PROGRAMS = re.compile(
-    r"modulecmd|s(batch|cancel|control|info|queue|run)|q(conf|del|host|stat|sub)|pbsnodes"
+    r"spack|modulecmd|s(batch|cancel|control|info|queue|run)|q(conf|del|host|stat|sub)|pbsnodes"
     r"|mpi(cc|cxx|fort|exec|run|chversion|name)|ompi_info|ucx_info"
 )
 _VARIABLES = re.compile(
