@@ -5,6 +5,7 @@ from spack.package import *
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 
 from spack_repo.abci.build_systems.cuda import CudaCode
+from spack_repo.abci.build_systems.limits import build_limits
 from spack_repo.abci.build_systems.mpi import MpiLibrary
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
 
@@ -23,8 +24,7 @@ class Mvapich2(ExplainedSources, MpiLibrary, AutotoolsPackage, CudaCode):
 
     for row in downloads("mvapich2"):
         listed_version(row)
-        if "cuda_last" in row:
-            depends_on(f"cuda@:{row['cuda_last']}", when=f"@={row['version']} +cuda")
+    build_limits("mvapich2")
 
     variant(
         "fabrics",

@@ -28,6 +28,7 @@ KEYS = {
     "cudnn": ("series",),
     "nccl": ("first",),
     "downloads": ("name", "version", "cuda", "machine"),
+    "build_limits": ("id",),
     "errors": ("runtime",),
 }
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from stackops.compat import versions
 from stackops.compat.build import Build
+from stackops.compat.build_limits import why_not_buildable
 from stackops.compat.build_rules import MPI_NAMES
 from stackops.compat.facts import Toolkit
 from stackops.compat.judge import judge, like_nodes
@@ -84,10 +85,11 @@ class Additions:
                 done.add(_flavour(model))
                 chosen.append(model)
         for model in sorted(chosen, key=lambda b: (b.name not in MPI_NAMES, b.name, b.version)):
-            last = (self._releases.row(model.name, model.version) or {}).get("cuda_last")
+            facts = self._releases.facts
+            limit = why_not_buildable(facts, model.name, model.version, cuda=self._cuda)
             like = f"for CUDA {model.cuda}" if model.cuda else "without CUDA, made CUDA-aware"
-            if last and not versions.at_most(self._cuda, last):
-                self.steps.append(Step("keep", model.label, f"builds only up to CUDA {last}"))
+            if limit:
+                self.steps.append(Step("keep", model.label, limit))
             else:
                 self._include(self._modelled_on(model, model.version), f"like the build {like}")
 
