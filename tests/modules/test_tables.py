@@ -19,7 +19,7 @@ def tables(tmp_path, builds, capfd):
 
 
 def rows(text):
-    return [re.split(" {2,}", line) for line in text.splitlines()]
+    return [re.split(" {2,}", line.strip()) for line in text.splitlines()]
 
 
 def test_libraries_by_cuda_and_cuda_by_nodes(tables):

@@ -8,9 +8,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stackops.report import output
-from stackops.report.as_text import Style
-
 UPGRADE = ("--cuda", "12.9", "--to-driver", "580.82.07")
 
 
@@ -22,7 +19,7 @@ def test_the_text_is_numbered_steps_with_the_driver_first(command, abci):
     assert steps[0].startswith("1. Change to driver 580.82.07 on g[0001-1088]")
 
 
-@pytest.mark.parametrize("width", [None, 80])
+@pytest.mark.parametrize("width", [100, 80])
 @pytest.mark.parametrize(
     ("words", "needed"),
     [
@@ -36,7 +33,7 @@ def test_the_text_is_numbered_steps_with_the_driver_first(command, abci):
 def test_a_refusal_fits_in_15_lines_and_says_what_would_do(
     command, abci, monkeypatch, width, words, needed
 ):
-    monkeypatch.setattr(output, "stdout_style", lambda: Style(width=width))
+    monkeypatch.setenv("COLUMNS", str(width))
     done = command("plan", "-e", abci, *words.split())
     assert done.status == 1
     assert len(done.out.splitlines()) <= 15

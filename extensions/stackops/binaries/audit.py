@@ -116,4 +116,5 @@ def audit_report(binaries: Sequence[Binary], nodes: Sequence[Node], facts: Facts
         notes=tuple(notes if with_code and not nodes else ()),
         extra={"files": entries},
         sections=(_table(readable, seats),) if readable else (),
+        facts=facts,
     )

@@ -116,6 +116,11 @@ def run(args: argparse.Namespace) -> int:
     result = "applied" if outcome.applied else "not applied"
     title = f"{plan.summary} ({result}): {plan.folder.name}"
     report = Report(
-        nodes, merge(outcome.findings), title, outcome.notes, {"applied": outcome.applied}
+        nodes,
+        merge(outcome.findings),
+        title,
+        outcome.notes,
+        {"applied": outcome.applied},
+        facts=facts,
     )
     return emit(report, args.format)

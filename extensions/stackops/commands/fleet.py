@@ -15,6 +15,7 @@ from pathlib import Path
 
 from stackops.base import ranges
 from stackops.base.errors import StackopsError, printable
+from stackops.base.messages import counted
 from stackops.cli import INTERRUPTED
 from stackops.commands import fleet_options, options
 from stackops.compat.build_rules import MPI_NAMES
@@ -29,7 +30,6 @@ from stackops.fleet.review import review
 from stackops.fleet.stop import Stop
 from stackops.fleet.survey import Checks, Survey
 from stackops.nodes.saved import parse_node
-from stackops.report.grouping import counted
 from stackops.report.output import emit
 from stackops.report.record import Report
 from stackops.site.site_facts import load_facts
@@ -164,4 +164,4 @@ def run(args: argparse.Namespace) -> int:
     nodes = _nodes(folder, hosts, site, facts)
     findings = merge([*judge(nodes, stack.runtime, facts), *review(nodes, [args.out])])
     notes = [*stack.notes, *_notes(folder, hosts, missing)]
-    return emit(Report(nodes, findings, stack.name, notes), args.format)
+    return emit(Report(nodes, findings, stack.name, notes, facts=facts), args.format)

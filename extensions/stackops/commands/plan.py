@@ -18,7 +18,7 @@ from stackops.compat.finding import exit_status
 from stackops.plan import as_markdown, as_report, as_text, saved
 from stackops.plan.plan import NEWEST, Plan, Request
 from stackops.plan.planner import make_plan
-from stackops.report import output
+from stackops.report import layout, output
 from stackops.site.site_facts import load_facts
 from stackops.site.site_yaml import named_gpu
 from stackops.stack.record import Stack
@@ -139,9 +139,9 @@ def run(args: argparse.Namespace) -> int:
     if args.output and stack.folder:
         saved.write(args.output, plan, stack.folder, _node_source(args))
     if args.format == "text":
-        sys.stdout.write(as_text.render(plan, _advice(plan, args.output), output.stdout_style()))
+        sys.stdout.write(as_text.render(plan, _advice(plan, args.output), layout.stdout_style()))
     elif args.format == "markdown":
         sys.stdout.write(as_markdown.render(plan))
     else:
-        output.emit(as_report.report(plan), args.format)
+        output.emit(as_report.report(plan, facts), args.format)
     return exit_status(plan.verdict)

@@ -13,9 +13,10 @@ from stackops.base import files
 from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.commands.modules import add_source_options, chosen_sources
+from stackops.modules import table_formats
 from stackops.modules.messages import progress
-from stackops.modules.table_formats import FORMATS
 from stackops.modules.tables import make_tables
+from stackops.report import layout
 from stackops.site import site_yaml
 from stackops.site.site_facts import load_facts
 from stackops.stack import select
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--root", metavar="DIR", type=Path, help="the live tree, in place of builds"
     )
     options.add_node_options(parser, default="the environment's site.yaml")
-    options.add_format_option(parser, list(FORMATS))
+    options.add_format_option(parser, ("text", "markdown", "html"))
     parser.add_argument("--title", help="the heading")
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="default: stdout")
 
@@ -52,9 +53,14 @@ def run(args: argparse.Namespace) -> int:
     if not tables:
         raise StackopsError("there is nothing to tabulate: no module depends on CUDA")
     title = args.title or "CUDA modules" + (f" of {place.name}" if place else "")
-    text = FORMATS[args.format](title, tables)
+    if args.format == "text":
+        style = layout.Style() if args.output else layout.stdout_style()
+        text = table_formats.as_text(title, tables, style)
+    else:
+        render = table_formats.as_html if args.format == "html" else table_formats.as_markdown
+        text = render(title, tables)
     if args.output:
-        files.write_whole(args.output, text)
+        files.write_whole(args.output, text.encode(errors="replace"))
     else:
         sys.stdout.write(text)
     return 0

@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
         of_runs, extra = run_checks(stack, nodes[0], facts, args)
         findings += of_runs
     notes = stack.notes if stack.builds else ["No toolkit was checked: name one with --cuda or -e."]
-    report = Report(nodes, merge(findings), title=stack.name, notes=tuple(notes), extra=extra)
+    report = Report(nodes, merge(findings), stack.name, tuple(notes), extra, facts=facts)
     if args.since:
         from stackops.report.changes import with_changes
 

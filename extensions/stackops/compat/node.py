@@ -21,12 +21,17 @@ class Gpu:
     consumer: bool = False
 
     @property
-    def label(self) -> str:
+    def model(self) -> str:
         if self.name:
             return self.name
         if self.pci_id:
-            return f"the GPU with PCI id 10de:{self.pci_id.lower()}"
-        return f"a GPU of capability {self.cc}" if self.cc else "the GPU"
+            return f"GPU with PCI id 10de:{self.pci_id.lower()}"
+        return f"GPU of capability {self.cc}" if self.cc else "GPU"
+
+    @property
+    def label(self) -> str:
+        """The model as a sentence names it."""
+        return self.name or f"{'a' if self.cc and not self.pci_id else 'the'} {self.model}"
 
 
 class Sign(Enum):

@@ -6,9 +6,9 @@ import dataclasses
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
+from stackops.base.messages import counted
 from stackops.compat.finding import Finding
 from stackops.fleet.run_record import Passed, RunRecord
-from stackops.report.grouping import counted
 from stackops.runs.measurement import Measurement, figure
 
 #: The share of its peers' speed that a node may lose. Healthy GPUs of one model differ by less.

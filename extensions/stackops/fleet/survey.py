@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from stackops.base.messages import counted
 from stackops.compat.finding import Finding
 from stackops.fleet import job, progress, run_record
 from stackops.fleet.folder import Folder
@@ -12,7 +13,6 @@ from stackops.fleet.job import Hosts, Script
 from stackops.fleet.routes import Route
 from stackops.fleet.run_record import RunRecord
 from stackops.nodes import collector
-from stackops.report.grouping import counted
 
 _NOT_YET = "not asked yet, or the run was killed"
 

@@ -24,8 +24,8 @@ class Cell(NamedTuple):
     text: str
     #: A finding's status, or "none" where there is no build.
     status: str
-    #: The command that loads it, or why it does not work.
-    detail: str = ""
+    reason: str = ""
+    command: str = ""
 
 
 class Row(NamedTuple):
@@ -57,7 +57,7 @@ def _row(tree: Tree, name: str, toolkits: Sequence[str]) -> Row:
     builds = tree["modules"][name]["builds"]
     served = {cuda for choice in builds for cuda in choice["cuda"] or [""]}
     cells = [
-        Cell("yes", "ok", " ".join(filter(None, ("module load", cuda, name))))
+        Cell("yes", "ok", command=" ".join(filter(None, ("module load", cuda, name))))
         if cuda in served
         else Cell("-", "none")
         for cuda in toolkits

@@ -6,8 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 from stackops.base import ranges
+from stackops.compat.facts import Facts
 from stackops.plan.change import Step
 from stackops.plan.plan import Plan
+from stackops.report.as_json import finding_fields
 from stackops.report.record import Report
 
 
@@ -21,27 +23,18 @@ def step_fields(step: Step) -> dict[str, Any]:
     return {**fields, **{name: value for name, value in optional.items() if value}}
 
 
-def report(plan: Plan) -> Report:
+def report(plan: Plan, facts: Facts) -> Report:
     extra = {
         "minimum_driver": plan.minimum_driver,
         "steps": [step_fields(step) for step in plan.steps],
         "modules": asdict(plan.modules),
         "supply": list(plan.supply),
-        "existing_findings": [
-            {
-                "status": finding.status,
-                "cause": finding.cause,
-                "subject": finding.subject,
-                "nodes": ranges.fold(finding.nodes),
-                "message": finding.message,
-                "remedy": finding.remedy,
-            }
-            for finding in plan.existing
-        ],
+        "existing_findings": list(map(finding_fields, plan.existing)),
         "driver_effects": [
             {**vars(each), "nodes": ranges.fold(each.nodes)} for each in plan.driver_effects
         ],
         "newest": asdict(plan.newest) if plan.newest else None,
         "solution": asdict(plan.solution) if plan.solution else None,
     }
-    return Report(plan.nodes, plan.findings, f"plan for {plan.environment}", plan.notes, extra)
+    title = f"plan for {plan.environment}"
+    return Report(plan.nodes, plan.findings, title, plan.notes, extra, facts=facts)

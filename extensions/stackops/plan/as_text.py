@@ -5,15 +5,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
+from stackops.base.messages import counted
 from stackops.compat.finding import Finding
 from stackops.plan import wording
 from stackops.plan.change import Step
 from stackops.plan.plan import Plan
 from stackops.report import grouping
-from stackops.report.as_text import Style
+from stackops.report.layout import Style
 
 REFUSAL_LINES = 15
-_COLOURS = {"fail": "1;31", "unknown": "1;35", "warn": "1;33", "ok": "1;32"}
 _VERBS = {"upgrade-driver": "Change to", "add": "Add", "keep": "Keep", "retire": "Retire"}
 _MOST_SUBJECTS = 16
 
@@ -23,12 +23,8 @@ def _line(text: str, style: Style, lead: str = "") -> list[str]:
 
 
 def _headline(plan: Plan, style: Style) -> list[str]:
-    nodes = (
-        plan.nodes[0].name if len(plan.nodes) == 1 else grouping.counted(len(plan.nodes), "node")
-    )
-    word = plan.verdict.upper()
-    first, *rest = _line(f"{word}: {plan.summary} ({plan.environment} on {nodes})", style)
-    return [first.replace(word, style.paint(word, _COLOURS[plan.verdict]), 1), *rest]
+    nodes = plan.nodes[0].name if len(plan.nodes) == 1 else counted(len(plan.nodes), "node")
+    return style.heading(f"{plan.summary} ({plan.environment} on {nodes})", plan.verdict, ": ")
 
 
 def _where(nodes: Sequence[str], plan: Plan) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from stackops.base import ranges
+from stackops.base.messages import counted
 from stackops.plan.drivers import DriverEffects
 from stackops.plan.plan import ModuleChanges, Solution
 from stackops.plan.releases import Newest
-from stackops.report.grouping import counted
 
 _LONGEST_RANGE = 120
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
-from stackops import __version__
 from stackops.base import ranges
 from stackops.compat.finding import Status
 from stackops.report import grouping
 from stackops.report.grouping import NodeGroup, Problem
-from stackops.report.markup import escape
+from stackops.report.markup import escape, html_page, html_prose, html_table
 from stackops.report.record import Report
 
 # A mark as well as a colour, for print and for colour-blind readers.
@@ -47,15 +45,13 @@ def _grid(report: Report, groups: Sequence[NodeGroup]) -> Iterator[str]:
     yield "</div>"
 
 
-def _groups(groups: Sequence[NodeGroup]) -> Iterator[str]:
-    yield "<table><tr><th>Status</th><th>Nodes</th><th>Count</th><th>Found</th><th>Causes</th></tr>"
+def _group_rows(groups: Sequence[NodeGroup]) -> Iterator[str]:
     for index, group in enumerate(groups):
         yield (
             f'<tr id="group-{index}"><td>{_badge(group.status)}</td><td>{_range(group.names)}</td>'
             f"<td>{len(group.names):,}</td><td>{escape(group.description)}</td>"
             f'<td class="causes">{"<br>".join(map(escape, group.causes))}</td></tr>'
         )
-    yield "</table>"
 
 
 def _problem(problem: Problem) -> Iterator[str]:
@@ -63,9 +59,9 @@ def _problem(problem: Problem) -> Iterator[str]:
     yield f'<article class="edge-{problem.status}">'
     yield f"<h3>{_badge(problem.status)} {escape(problem.cause)}{where}</h3>"
     yield f'<p class="aside">{escape(", ".join(problem.subjects))}</p>'
-    yield from (f"<p>{escape(message)}</p>" for message in problem.messages)
+    yield from (f"<p>{html_prose(message)}</p>" for message in problem.messages)
     if problem.remedy:
-        yield f"<p><strong>To do:</strong> {escape(problem.remedy)}</p>"
+        yield f"<p><strong>To do:</strong> {html_prose(problem.remedy)}</p>"
     yield "</article>"
 
 
@@ -73,12 +69,11 @@ def _body(report: Report, groups: Sequence[NodeGroup]) -> Iterator[str]:
     if groups:
         yield from _grid(report, groups)
         yield "<h2>Nodes</h2>"
-        yield from _groups(groups)
+        yield html_table(("Status", "Nodes", "Count", "Found", "Causes"), _group_rows(groups))
     for section in report.sections:
-        yield f"<h2>{escape(section.heading)}</h2><table>"
-        for row in section.rows:
-            yield f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>"
-        yield "</table>"
+        yield f"<h2>{escape(section.heading)}</h2>"
+        cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in section.rows)
+        yield html_table((), (f"<tr>{row}</tr>" for row in cells))
     if problems := grouping.problems(report.findings):
         yield "<h2>Findings</h2>"
         yield from (line for problem in problems for line in _problem(problem))
@@ -86,21 +81,11 @@ def _body(report: Report, groups: Sequence[NodeGroup]) -> Iterator[str]:
         yield "<h2>Passed</h2><ul>"
         yield from (f"<li>{escape(line)}</li>" for line in passed)
         yield "</ul>"
-    yield from (f'<p class="aside">{escape(note)}</p>' for note in report.notes)
+    yield from (f'<p class="aside">{html_prose(note)}</p>' for note in report.notes)
 
 
 def render(report: Report) -> str:
     groups = grouping.summary_groups(report)
-    headline = escape(grouping.headline(report, groups))
-    lines = [
-        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        '<meta http-equiv="Content-Security-Policy"'
-        " content=\"default-src 'none'; style-src 'unsafe-inline'\">",
-        f"<title>{report.verdict.upper()}: {headline}</title>",
-        f"<style>\n{Path(__file__).with_name('report.css').read_text('ascii')}</style>",
-        f"</head><body><h1>{_badge(report.verdict)} {headline}</h1>",
-        *_body(report, groups),
-        f'<footer class="aside">stackops {__version__}</footer></body></html>',
-    ]
-    return "\n".join(lines) + "\n"
+    headline = grouping.headline(report, groups)
+    top = f"<h1>{_badge(report.verdict)} {escape(headline)}</h1>"
+    return html_page(f"{report.verdict.upper()}: {headline}", [top, *_body(report, groups)])

@@ -6,22 +6,29 @@ import json
 from typing import Any
 
 from stackops.base import ranges
+from stackops.compat.finding import Finding
 from stackops.report import grouping
 from stackops.report.record import Report
-from stackops.site.site_facts import load_facts
 
 SCHEMA = 1
 
 
-def _cuda_of_branches(report: Report) -> dict[str | None, str]:
-    """For the drivers that don't report their CUDA version themselves."""
-    silent = {node.driver for node in report.nodes if node.driver and not node.driver_cuda}
-    facts = load_facts()
-    return {driver: row["cuda"] for driver in silent if (row := facts.branch(driver))}
+def finding_fields(finding: Finding) -> dict[str, str]:
+    return {
+        "status": finding.status,
+        "cause": finding.cause,
+        "subject": finding.subject,
+        "nodes": ranges.fold(finding.nodes),
+        "message": finding.message,
+        "remedy": finding.remedy,
+    }
 
 
 def document(report: Report) -> dict[str, Any]:
-    of_branch = _cuda_of_branches(report)
+    # Old drivers don't report their CUDA version themselves.
+    silent = {node.driver for node in report.nodes if node.driver and not node.driver_cuda}
+    rows = {driver: report.facts.branch(driver) for driver in silent if report.facts}
+    of_branch: dict[str | None, str] = {driver: row["cuda"] for driver, row in rows.items() if row}
     return {
         "schema": SCHEMA,
         "verdict": report.verdict,
@@ -34,17 +41,7 @@ def document(report: Report) -> dict[str, Any]:
             }
             for node in report.nodes
         ],
-        "findings": [
-            {
-                "status": finding.status,
-                "cause": finding.cause,
-                "subject": finding.subject,
-                "nodes": ranges.fold(finding.nodes),
-                "message": finding.message,
-                "remedy": finding.remedy,
-            }
-            for finding in grouping.worst_first(report.findings)
-        ],
+        "findings": list(map(finding_fields, grouping.worst_first(report.findings))),
         **report.extra,
         **({"notes": list(report.notes)} if report.notes else {}),
     }

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from stackops.base import ranges
+from stackops.base.messages import counted
 from stackops.compat.finding import WORST_FIRST, Finding, Status, verdict
 from stackops.compat.node import Node
 from stackops.report.record import Report
@@ -42,10 +43,6 @@ class Problem:
     messages: Sequence[str]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     """Within a status, what few nodes have comes before what all of them have."""
     return sorted(findings, key=lambda f: (WORST_FIRST.index(f.status), len(f.nodes)))
@@ -59,7 +56,7 @@ def describe_gpus(node: Node) -> str:
     """GPUs that no driver lists, such as a what-if's, are named without a word on their state."""
     working = working_gpus(node)
     listed = [gpu for gpu in node.gpus if gpu.working or not working]
-    models = Counter(gpu.label.removeprefix("the ").removeprefix("a ") for gpu in listed)
+    models = Counter(gpu.model for gpu in listed)
     expected = max(node.expected_gpus or 0, len(node.gpus))
     if 0 < working < expected:
         return f"{working} of {expected} GPUs ({', '.join(models)})"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stackops.compat import finding
+from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding
 from stackops.compat.node import Node
 
@@ -29,6 +30,8 @@ class Report:
     #: Further top-level fields of the JSON report.
     extra: Mapping[str, Any] = field(default_factory=dict)
     sections: Sequence[Section] = ()
+    #: With these, the JSON report has the CUDA version of a driver that does not report it.
+    facts: Facts | None = None
 
     @property
     def verdict(self) -> finding.Status:
