@@ -90,6 +90,9 @@ packages:
     mpi: true
     loads: []
   ucx:
+    module: "ucx/{version.release}"
+    title: UCX
+    description: The communication library through which MPI reaches InfiniBand and GPU memory
     loads: []
   gcc:
     title: GCC

@@ -2,6 +2,7 @@ import glob
 import os
 import posixpath
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from spack.package import *
 from spack_repo.builtin.build_systems.generic import Package
 
 from spack_repo.abci.build_systems.cuda import skip_without_gpu
+from spack_repo.abci.build_systems.driver_stubs import compile_stubs
 from spack_repo.abci.build_systems.project import inspect_nvcc
+from spack_repo.abci.build_systems.repacks import Repack, Repacked, declare_repacks
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 from spack_repo.abci.build_systems.system import is_system_prefix
@@ -17,9 +20,11 @@ from spack_repo.abci.build_systems.variants import fixed_variant
 
 #: From 10.1 on the installer logs here, and crashes when the file is another user's.
 INSTALLER_LOG = "/tmp/cuda-installer.log"
+#: These need a Java runtime, which Debian's archive leaves out.
+DESKTOP_COMPONENTS = ("cuda_nsight", "cuda_nvvp")
 
 
-class Cuda(ExplainedSources, Package):
+class Cuda(ExplainedSources, Repacked, Package):
     """NVIDIA's CUDA toolkit with its patches, and never the driver.
 
     Installing it accepts NVIDIA's licence: https://docs.nvidia.com/cuda/eula/
@@ -42,6 +47,21 @@ class Cuda(ExplainedSources, Package):
                 placement=f"patch-{number}",
                 when=f"@={row['version']}",
             )
+
+    repacks = [
+        Repack("13.0.2", "pypi", Path(__file__).with_name("wheels-13.0.2.txt").read_text().split()),
+        Repack(
+            "12.4.1",
+            "debian",
+            [
+                "nvidia-cuda-toolkit_12.4.1.orig-amd64.tar.xz"
+                "#sha256=826fa9aa0467f9071f324b6d619a694cce7190cc1c3ba2cb6153c4a92b20b4c9"
+            ],
+        ),
+    ]
+    declare_repacks(repacks)
+    # For the driver's stubs, which the wheels lack.
+    depends_on("c", type="build", when="origin=pypi")
 
     variant(
         "samples",
@@ -137,6 +157,30 @@ class Cuda(ExplainedSources, Package):
         env.set("TMPDIR", self.stage.path)
 
     def install(self, spec: Spec, prefix: Prefix) -> None:
+        if spec.satisfies("origin=pypi"):
+            self.install_wheels()
+            compile_stubs(self["c"].cc, Path(prefix), Path(prefix.lib.stubs))
+        elif spec.satisfies("origin=debian"):
+            self._merge_components()
+        else:
+            self._install_runfile(spec, prefix)
+
+    def _merge_components(self) -> None:
+        """Debian's archive is the runfile's content: a folder a component, and no installer."""
+        source = Path(self.stage.source_path)
+        for component in sorted([*source.glob("cuda_*"), *source.glob("lib*")]):
+            if component.name in DESKTOP_COMPONENTS:
+                continue
+            for folder, subfolders, names in os.walk(component):
+                target = Path(self.prefix, os.path.relpath(folder, component))
+                target.mkdir(exist_ok=True)
+                links = [name for name in subfolders if Path(folder, name).is_symlink()]
+                for name in (*names, *links):
+                    if not os.path.lexists(target / name):
+                        shutil.move(Path(folder, name), target / name)
+        install(str(source / "EULA.txt"), self.prefix)
+
+    def _install_runfile(self, spec: Spec, prefix: Prefix) -> None:
         runfile = join_path(self.stage.source_path, posixpath.basename(self.fetcher.url))
         if spec.satisfies("@10.1:"):
             self._run_installer(runfile)

@@ -4,12 +4,13 @@ from spack.package import *
 from spack_repo.builtin.build_systems.generic import Package
 
 from spack_repo.abci.build_systems.headers import version_in_header
+from spack_repo.abci.build_systems.repacks import Repack, Repacked, declare_repacks
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 from spack_repo.abci.build_systems.system import is_system_prefix
 
 
-class Cudnn(ExplainedSources, Package):
+class Cudnn(ExplainedSources, Repacked, Package):
     """NVIDIA's library of primitives for deep neural networks.
 
     A version is the release and the CUDA that it was built for, as in upstream's recipe:
@@ -26,6 +27,26 @@ class Cudnn(ExplainedSources, Package):
         listed_version(row, f"{row['version']}-{row['cuda']}")
         depends_on(f"cuda@{row['cuda']}", when=f"@={row['version']}-{row['cuda']}")
 
+    repacks = [
+        Repack(
+            "9.13.0.50-12",
+            "pypi",
+            [
+                "nvidia_cudnn_cu12-9.13.0.50-py3-none-manylinux_2_27_x86_64.whl"
+                "#sha256=1c4de1b94c30d2411f6a64861b623e7cfb6ea469860c7fa3541476e0a5014ee3",
+            ],
+        ),
+        Repack(
+            "9.13.0.50-13",
+            "pypi",
+            [
+                "nvidia_cudnn_cu13-9.13.0.50-py3-none-manylinux_2_27_x86_64.whl"
+                "#sha256=2150b4850725d30653ec3e365f0732e3e2e3eb8633cf3bd2d3117628dea8b4f9",
+            ],
+        ),
+    ]
+    declare_repacks(repacks)
+
     sanity_check_is_file = ["include/cudnn.h", "lib64/libcudnn.so"]
     unresolved_libraries = ["*"]
 
@@ -40,7 +61,10 @@ class Cudnn(ExplainedSources, Package):
         return str(self.prefix.lib if only_lib else self.prefix.lib64)
 
     def install(self, spec: Spec, prefix: Prefix) -> None:
-        install_tree(".", prefix)
+        if spec.satisfies("origin=pypi"):
+            self.install_wheels()
+        else:
+            install_tree(".", prefix)
         # The folder was renamed in 8.3. Users' scripts know one name or the other.
         for name, other in (("lib", "lib64"), ("lib64", "lib")):
             if not os.path.lexists(prefix.join(name)):

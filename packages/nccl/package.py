@@ -7,6 +7,7 @@ from spack_repo.builtin.build_systems.makefile import MakefilePackage
 from spack_repo.abci.build_systems import project
 from spack_repo.abci.build_systems.cuda import CudaCode, archs_in
 from spack_repo.abci.build_systems.headers import version_in_header
+from spack_repo.abci.build_systems.repacks import Repack, Repacked, declare_repacks
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 from spack_repo.abci.build_systems.system import is_system_prefix
@@ -15,7 +16,7 @@ from spack_repo.abci.build_systems.system import is_system_prefix
 BINARIES = {row["version"]: row["cuda"] for row in downloads("nccl") if "cuda" in row}
 
 
-class Nccl(ExplainedSources, MakefilePackage, CudaCode):
+class Nccl(ExplainedSources, Repacked, MakefilePackage, CudaCode):
     """NVIDIA's library of collective operations between GPUs."""
 
     homepage = "https://github.com/NVIDIA/nccl"
@@ -31,6 +32,28 @@ class Nccl(ExplainedSources, MakefilePackage, CudaCode):
     for row in project.rows("nccl"):
         depends_on(f"cuda@{','.join(row['cuda'])}", when=f"@{row['first']}:{row.get('last', '')}")
 
+    repacks = [
+        Repack(
+            "2.28.9-1",
+            "pypi",
+            [
+                "nvidia_nccl_cu12-2.28.9-py3-none-manylinux_2_18_x86_64.whl"
+                "#sha256=485776daa8447da5da39681af455aa3b2c2586ddcf4af8772495e7c532c7e5ab",
+            ],
+            only="^cuda@12",
+        ),
+        Repack(
+            "2.28.9-1",
+            "pypi",
+            [
+                "nvidia_nccl_cu13-2.28.9-py3-none-manylinux_2_18_x86_64.whl"
+                "#sha256=e4553a30f34195f3fa1da02a6da3d6337d28f2003943aa0a3d247bbc25fefc42",
+            ],
+            only="^cuda@13",
+        ),
+    ]
+    declare_repacks(repacks)
+
     variant("cuda", default=True, description="Always on")
     variant(
         "fabrics",
@@ -40,10 +63,10 @@ class Nccl(ExplainedSources, MakefilePackage, CudaCode):
     )
     conflicts("~cuda", msg="NCCL needs CUDA")
 
-    # Between these, NVIDIA published no source.
-    with when("@:1,2.3:"):
-        depends_on("c", type="build")
-        depends_on("cxx", type="build")
+    # Between 1 and 2.3, NVIDIA published no source.
+    for compiled in ("@:1,2.3:2.28.8,2.28.10:", "@2.28.9 origin=upstream"):
+        depends_on("c", type="build", when=compiled)
+        depends_on("cxx", type="build", when=compiled)
 
     sanity_check_is_file = ["include/nccl.h", "lib/libnccl.so"]
 
@@ -66,12 +89,14 @@ class Nccl(ExplainedSources, MakefilePackage, CudaCode):
         ]
 
     def build(self, spec: Spec, prefix: Prefix) -> None:
-        if str(self.version) not in BINARIES:
+        if str(self.version) not in BINARIES and not spec.satisfies("origin=pypi"):
             # In 1.x, `test` builds the library and its test programs, and runs nothing.
             make(*self._options, "test" if spec.satisfies("@:1") else "src.build")
 
     def install(self, spec: Spec, prefix: Prefix) -> None:
-        if str(self.version) in BINARIES:
+        if spec.satisfies("origin=pypi"):
+            self.install_wheels()
+        elif str(self.version) in BINARIES:
             install_tree(".", prefix)
         else:
             make(*self._options, f"PREFIX={prefix}", "install")

@@ -7,6 +7,7 @@ from spack.package import *
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 
 from spack_repo.abci.build_systems.cuda import cuda_arch_variant
+from spack_repo.abci.build_systems.driver_stubs import stub_folder
 from spack_repo.abci.build_systems.mpi import MpiLibrary
 from spack_repo.abci.build_systems.sources import ExplainedSources, mirror_only
 from spack_repo.abci.build_systems.variants import fixed_variant
@@ -52,8 +53,13 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
 
     version("5.0.11", sha256="e668a3c4acd50c41dc204c8a6dd98a611e0f26af89cf677577fa9be8a2698003")
     version("5.0.10", sha256="0acecc4fc218e5debdbcb8a41d182c6b0f1d29393015ed763b2a91d5d7374cc6")
+    # Debian's repacks are for machines that reach a Debian mirror and not upstream.
+    version(
+        "5.0.7-debian",
+        sha256="97f10c04e9b9a1771db3fd005009e4c07afa3ce739f940e41eb0fc7397cb9473",
+        url=mirror_only("openmpi_5.0.7.orig.tar.xz"),
+    )
     version("4.1.8", sha256="466f68e3132a1dc02710cc2011fafced8336d98359fa2dae4dddcfd5719f12a9")
-    # Debian's repack of 4.1.4, for machines that reach a Debian mirror and not upstream.
     version(
         "4.1.4-debian",
         sha256="ddaee7dbdb01eb4fab1fda5b5e03e8bbff026711806c095c1f39bb410f99f263",
@@ -86,6 +92,9 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
     depends_on("c", type="build")
     depends_on("cxx", type="build")
     depends_on("fortran", type="build", when="+fortran")
+    depends_on("system-perl", type="build")
+    # Without it PMIx warns at the start of every job.
+    depends_on("system-zlib", when="@5:")
     depends_on("cuda", when="+cuda")
     depends_on("verbs", when="fabrics=verbs")
     depends_on("ucx", when="fabrics=ucx")
@@ -163,8 +172,8 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
         if spec.satisfies("@5:"):
             arguments += ["--with-prrte=internal", "--disable-sphinx"]
         if spec.satisfies("@5:+cuda"):
-            # 5.0 links the driver's library, which a build machine has only as the toolkit's stub.
-            arguments.append(f"--with-cuda-libdir={spec['cuda'].prefix.lib64.stubs}")
+            # 5.0 links the driver's library, and without one goes on with no CUDA support.
+            arguments.append(f"--with-cuda-libdir={stub_folder(self)}")
         return arguments
 
     def _with(self, option: str, when: str, dependency: Optional[str] = None) -> str:
@@ -183,8 +192,14 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
         with open(self.prefix.etc.join("openmpi-mca-params.conf"), "a", encoding="utf-8") as file:
             file.write("btl_openib_warn_default_gid_prefix = 0\n")
 
-    def test_options(self) -> None:
-        """ompi_info shows the schedulers, fabrics and CUDA support that the spec names"""
+    @run_after("install")
+    def require_options(self) -> None:
+        """configure leaves out some of what it cannot find, CUDA above all, and still succeeds."""
         found = options_of(self.prefix.bin)
         missing = [name for name in EVIDENCE if self.spec.satisfies(name) and name not in found]
-        assert not missing, f"built without {', '.join(missing)}"
+        if missing:
+            raise InstallError(f"Open MPI was built without {', '.join(missing)}; see config.log")
+
+    def test_options(self) -> None:
+        """ompi_info shows the schedulers, fabrics and CUDA support that the spec names"""
+        self.require_options()

@@ -5,7 +5,8 @@ from spack.package import *
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 
 from spack_repo.abci.build_systems.cuda import cuda_arch_variant
-from spack_repo.abci.build_systems.sources import ExplainedSources
+from spack_repo.abci.build_systems.driver_stubs import stub_folder
+from spack_repo.abci.build_systems.sources import ExplainedSources, mirror_only
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 from spack_repo.abci.build_systems.variants import fixed_variant
 
@@ -35,6 +36,12 @@ class Ucx(ExplainedSources, AutotoolsPackage):
     version("1.19.1", sha256="dea5d821fce05b6ffe175a74e6e148386dd85791409fc71242f3d1369100fd8a")
     version("1.18.1", sha256="8018dd75f11b5e8d6e57dcdb5b798d2c1f000982c353efde1f3170025c6c3b4c")
     version("1.17.0", sha256="34658e282f99f89ce7a991c542e9727552734ac6ad408c52f22b4c2653b04276")
+    # Debian's repack, for machines that reach a Debian mirror and not upstream.
+    version(
+        "1.13.1-debian",
+        sha256="1a88e09ca1b406c046a469c2ae271d2c330050b5664c0bcd9890e26c6ef09f3c",
+        url=mirror_only("ucx_1.13.1.orig.tar.xz"),
+    )
 
     variant("cuda", default=False, description="Move data in GPU memory")
     variant("verbs", default=True, description="Use InfiniBand")
@@ -47,6 +54,8 @@ class Ucx(ExplainedSources, AutotoolsPackage):
     depends_on("cxx", type="build")
     depends_on("cuda", when="+cuda")
     depends_on("verbs", when="+verbs")
+    # The repack has no configure script.
+    depends_on("system-autotools", type="build", when="@1.13.1-debian")
 
     @classmethod
     def determine_version(cls, exe: str) -> Optional[str]:
@@ -63,9 +72,25 @@ class Ucx(ExplainedSources, AutotoolsPackage):
     def libs(self) -> LibraryList:
         return find_libraries(["libucp", "libuct", "libucs"], root=self.prefix, recursive=True)
 
+    def autoreconf(self, spec: Spec, prefix: Prefix) -> None:
+        if spec.satisfies("@1.13.1-debian"):
+            # The repack lacks the folder debian/, which these files name.
+            filter_file(r"^\s*debian/.*$", "", "configure.ac")
+            filter_file(r"^EXTRA_DIST \+= debian$", "", "Makefile.am")
+            Executable("/bin/sh")("autogen.sh")
+        # Each new compiler warns about something, and UCX makes every warning an error.
+        filter_file(r'^(BASE_CFLAGS="-g -Wall) -Werror"', r'\1"', "configure")
+
+    def flag_handler(self, name: str, flags: list[str]) -> tuple[list[str], None, None]:
+        if name == "ldflags" and self.spec.satisfies("+cuda"):
+            flags.append(f"-L{stub_folder(self)}")
+        return flags, None, None
+
     def configure_args(self) -> list[str]:
         verbs = self["verbs"].root if self.spec.satisfies("+verbs") else "no"
         return [
+            # Later releases no longer use libnuma.
+            *(["--disable-numa"] if self.spec.satisfies("@:1.14") else []),
             *self.with_or_without("cuda", activation_value="prefix"),
             *self.enable_or_disable("mt", variant="thread_multiple"),
             f"--with-verbs={verbs}",
@@ -75,6 +100,11 @@ class Ucx(ExplainedSources, AutotoolsPackage):
             "--disable-debug",
             "--disable-assertions",
             "--disable-params-check",
+            "--disable-dependency-tracking",
+            "--disable-static",
+            # configure would link these if the build host has them, and the nodes may not.
+            "--without-bfd",
+            "--without-fuse3",
             "--without-go",
             "--without-java",
             "--without-rocm",
@@ -94,4 +124,4 @@ class Ucx(ExplainedSources, AutotoolsPackage):
         """a program starts a worker and reads this release's number"""
         folder = self.libs.directories[0]
         flags = [f"-I{self.prefix.include}", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lucp"]
-        expect(compile_and_run(self, "cc", "worker.c", *flags), f"UCX {self.version}")
+        expect(compile_and_run(self, "cc", "worker.c", *flags), f"UCX {self.version.up_to(3)}")

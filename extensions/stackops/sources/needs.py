@@ -70,6 +70,9 @@ def _applies(when: Row, build: Build, by_hash: Mapping[str, Build]) -> bool:
         value = build.variants.get(name, ())
         if not set(wanted) <= ({*value} if isinstance(value, tuple) else {str(value)}):
             return False
+    for name, values in when.get("unless", {}).items():
+        if set(values) & set(build.values(name)):
+            return False
     for name, ranges in when.get("dependencies", {}).items():
         if not any(n == name and _in_ranges(v, ranges) for n, v in _below(build, by_hash)):
             return False

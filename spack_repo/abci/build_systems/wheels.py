@@ -21,7 +21,7 @@ from .sources import ExplainedSources
 _PINNED_FOLDER = "pinned"
 
 
-def _download(pin: str) -> dict[str, object]:
+def download_of(pin: str) -> dict[str, object]:
     file, sha256 = pin.split("#sha256=")
     project = re.split(r"-(?=\d)", file)[0]
     url = vars(PythonPackage)["url"].__get__(None, SimpleNamespace(pypi=f"{project}/{file}"))
@@ -33,7 +33,7 @@ def _download(pin: str) -> dict[str, object]:
 
 def pinned_version(number: str, pin: str) -> None:
     """Directive: a version whose download is a wheel or source archive for pip."""
-    version(number, **_download(pin))
+    version(number, **download_of(pin))
 
 
 def pinned_resources(pins: Iterable[str], when: Optional[str] = None) -> None:
@@ -45,7 +45,7 @@ def pinned_resources(pins: Iterable[str], when: Optional[str] = None) -> None:
             destination=_PINNED_FOLDER,
             placement={file: file},
             when=when,
-            **_download(pin),
+            **download_of(pin),
         )
 
 

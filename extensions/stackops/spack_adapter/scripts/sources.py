@@ -48,8 +48,14 @@ def downloads(request: str) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     package = recipe(spec)
     layout = spack.mirrors.layout.default_mirror_layout
     alias = os.path.join(spec.name, f"{spec.name}-{version}")
+    repacks = [each for each in getattr(recipe, "repacks", ()) if each.version == version]
     if package.has_code:
-        yield package.fetcher, layout(package.fetcher, alias, spec), {}
+        origins = sorted({each.origin for each in repacks})
+        unless = {"unless": {"origin": origins}} if origins else {}
+        yield package.fetcher, layout(package.fetcher, alias, spec), unless
+    for repack in repacks:
+        fetcher = repack.fetcher()
+        yield fetcher, layout(fetcher, alias, spec), conditions(spack.spec.Spec(repack.when))
     for when, resources in recipe.resources.items():
         for resource in resources if when.versions.intersects(spec.versions) else ():
             alias = os.path.join(spec.name, f"{resource.name}-{version}")
