@@ -9,12 +9,9 @@ class SystemAtlas(SystemLibrary):
     homepage = "https://math-atlas.sourceforge.net/"
 
     system_headers = ["cblas.h"]
+    system_libraries = ["libatlas|libsatlas"]
     debian_packages = "libatlas-base-dev"
     redhat_packages = "atlas-devel"
-
-    def _missing(self, root: str) -> list[str]:
-        found = self._library(root, "libatlas") or self._library(root, "libsatlas")
-        return super()._missing(root) + ([] if found else ["libatlas.so"])
 
     def link_folder(self, dependent: PackageBase) -> str:
         """A folder in the dependent's stage in which -lcblas and -latlas are found.

@@ -9,6 +9,7 @@ class SystemBoostPython(SystemLibrary):
     homepage = "https://www.boost.org/"
 
     system_headers = ["boost/python.hpp"]
+    system_libraries = ["libboost_python27|libboost_python"]
     debian_packages = "libboost-python-dev"
     redhat_packages = "boost-devel boost-python"
 
@@ -16,7 +17,3 @@ class SystemBoostPython(SystemLibrary):
     def library_name(self) -> str:
         """Since Boost 1.67 the name ends in Python's version."""
         return "boost_python27" if self._library(self.root, "libboost_python27") else "boost_python"
-
-    def _missing(self, root: str) -> list[str]:
-        found = self._library(root, "libboost_python27") or self._library(root, "libboost_python")
-        return super()._missing(root) + ([] if found else ["libboost_python.so"])

@@ -10,6 +10,7 @@ class SystemHdf5(SystemLibrary):
 
     homepage = "https://www.hdfgroup.org/"
 
+    system_headers = ["hdf5_hl.h|hdf5/serial/hdf5_hl.h"]
     debian_packages = "libhdf5-dev"
     redhat_packages = "hdf5-devel"
 
@@ -21,6 +22,3 @@ class SystemHdf5(SystemLibrary):
     @property
     def library_folders(self) -> list[str]:
         return glob.glob(f"{self.root}/lib/*/hdf5/serial")
-
-    def _missing(self, root: str) -> list[str]:
-        return [] if glob.glob(f"{root}/include/**/hdf5_hl.h", recursive=True) else ["hdf5_hl.h"]

@@ -31,11 +31,25 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
+class Places:
+    """Where Spack looks for sources, builds and installs. The defaults are site-config/'s."""
+
+    #: The mirrors and the download cache on this machine.
+    folders: Sequence[str] = ()
+    #: The addresses of further mirrors.
+    servers: Sequence[str] = ()
+    build_cache: bool = False
+    store: str = field(default_factory=lambda: str(paths.state() / "store"))
+    stage: str = field(default_factory=lambda: str(paths.state() / "stage"))
+
+
+@dataclass(frozen=True)
 class Catalog:
     #: Rows by "namespace.name@version".
     recipes: Mapping[str, list[Row]]
-    #: The mirrors and the download cache that Spack looks in; unknown without Spack.
-    folders: list[Path] = field(default_factory=list)
+    #: What each recipe that stands for a system package needs, by the same keys.
+    system: Mapping[str, Row] = field(default_factory=dict)
+    places: Places = field(default_factory=Places)
     recorded: Mapping[site_checksums.Key, str] = field(default_factory=site_checksums.read)
     #: The recipes offer each kind of machine its own installers. None: the one Spack runs on.
     machine: str | None = None
@@ -73,7 +87,7 @@ def _on_pypi(row: Row) -> bool:
 
 def saved() -> Catalog:
     document = files.read_json(SAVED)
-    return Catalog(document["recipes"], machine=document["machine"])
+    return Catalog(document["recipes"], document["system"], machine=document["machine"])
 
 
 def _in_spack(
@@ -109,7 +123,7 @@ def from_spack(recipes: Sequence[str] = (), environment: Path | None = None) -> 
     """These versions (default: all of this repository's) as the environment's recipes have them."""
     recorded = site_checksums.read()
     answer = _list(recipes, environment, paths.site_files())
-    return Catalog(answer["recipes"], [Path(folder) for folder in answer["folders"]], recorded)
+    return Catalog(answer["recipes"], answer["system"], Places(**answer["places"]), recorded)
 
 
 def pack_with_spack(source: Source, mirror: Path, environment: Path | None) -> None:
@@ -132,16 +146,20 @@ def _portable(row: Row) -> Row:
 def generated_text() -> str:
     """The content of data/sources.json: one line a source, and none of this site's checksums."""
     with tempfile.TemporaryDirectory() as no_site_files:
-        recipes = _list((), None, Path(no_site_files))["recipes"]
+        answer = _list((), None, Path(no_site_files))
     entries = ",\n".join(
         f"  {json.dumps(recipe)}: ["
         + ",".join(f"\n   {json.dumps(_portable(row))}" for row in rows)
         + "]"
-        for recipe, rows in recipes.items()
+        for recipe, rows in answer["recipes"].items()
+    )
+    system = ",\n".join(
+        f"  {json.dumps(recipe)}: {json.dumps({k: v for k, v in fields.items() if v})}"
+        for recipe, fields in answer["system"].items()
     )
     origin = "generated from the recipes by `python -m stackops.sources.catalog`"
     heading = f'"schema": 1,\n "notes": "{origin}",\n "machine": "{platform.machine()}"'
-    return f'{{\n {heading},\n "recipes": {{\n{entries}\n }}\n}}\n'
+    return f'{{\n {heading},\n "system": {{\n{system}\n }},\n "recipes": {{\n{entries}\n }}\n}}\n'
 
 
 if __name__ == "__main__":

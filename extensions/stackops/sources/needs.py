@@ -103,7 +103,7 @@ def spack_environment(stack: Stack) -> Path | None:
 
 def match(stack: Stack, recipes: Catalog) -> Needs:
     by_hash = {build.hash: build for build in stack.builds}
-    needs = Needs(folders=recipes.folders)
+    needs = Needs(folders=[Path(folder) for folder in recipes.places.folders])
     first: dict[object, Source] = {}
     for build in sorted(_built_from_source(stack), key=lambda b: (b.name, versions.key(b.version))):
         foreign = (

@@ -30,9 +30,10 @@ from stackops.base import files, paths  # noqa: E402
 from stackops.base.errors import StackopsError  # noqa: E402
 from stackops.compat.facts import KEYS, Facts  # noqa: E402
 from stackops.site import site_facts  # noqa: E402
+from stackops.spack_adapter.system_packages import SystemPackage, library_under  # noqa: E402
 from stackops.spack_adapter.toolkits import inspect_nvcc  # noqa: E402
 
-__all__ = ["facts", "inspect_nvcc", "rows", "site_file"]
+__all__ = ["SystemPackage", "facts", "inspect_nvcc", "library_under", "rows", "site_file"]
 
 
 def site_file(name: str) -> dict[str, list[dict[str, Any]]]:

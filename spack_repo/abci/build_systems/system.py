@@ -3,10 +3,8 @@
 Such a recipe builds nothing and depends on nothing, so it adds nothing to the solver's reach.
 """
 
-import glob
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from typing import Optional
 
@@ -14,6 +12,7 @@ from spack.package import Prefix, Spec, version
 from spack_repo.builtin.build_systems.generic import Package
 
 from .errors import SiteMustSupply
+from .project import SystemPackage, library_under
 
 
 def is_system_prefix(prefix: str) -> bool:
@@ -27,19 +26,34 @@ class SystemLibrary(Package):
     has_code = False
     version("system")
 
+    # The fields of SystemPackage, which explains them. `stackops preflight` reads them too.
     system_headers: Sequence[str] = ()
-    #: Without a suffix, such as "libibverbs".
     system_libraries: Sequence[str] = ()
     system_programs: Sequence[str] = ()
-    #: Where the system may keep it.
     system_roots: Sequence[str] = ("/usr",)
     debian_packages = ""
     redhat_packages = ""
+    redhat_repositories: Sequence[str] = ()
+    system_advice = ""
+
+    @classmethod
+    def system_package(cls) -> SystemPackage:
+        return SystemPackage(
+            cls.system_headers,
+            cls.system_libraries,
+            cls.system_programs,
+            cls.system_roots,
+            cls.debian_packages,
+            cls.redhat_packages,
+            cls.redhat_repositories,
+            cls.system_advice,
+        )
 
     def __init_subclass__(cls) -> None:
         # Spack detects a package by its libraries or by its programs, never both.
         if cls.system_libraries:
-            cls.libraries = [rf"^{re.escape(cls.system_libraries[0])}\.so"]
+            names = (name.partition(".so")[0] for name in cls.system_libraries[0].split("|"))
+            cls.libraries = [rf"^{re.escape(name)}\.so" for name in names]
         elif cls.system_programs:
             cls.executables = [f"^{re.escape(cls.system_programs[0])}$"]
 
@@ -52,30 +66,26 @@ class SystemLibrary(Package):
         """Where the files really are; the recipe's own prefix holds none of them."""
         if self.spec.external:
             return self.prefix
-        return Prefix(min(self.system_roots, key=lambda root: len(self._missing(root))))
+        return Prefix(self.system_package().best_root())
 
     def _library(self, root: str, name: str) -> Optional[str]:
-        # The second pattern is for Debian's folders, such as lib/x86_64-linux-gnu.
-        patterns = (f"{root}/{folder}/{name}.so" for folder in ("lib*", "lib*/*"))
-        return next((path for pattern in patterns for path in sorted(glob.glob(pattern))), None)
-
-    def _missing(self, root: str) -> list[str]:
-        def has_header(name: str) -> bool:
-            return any(glob.glob(f"{root}/{at}/{name}") for at in ("include", "include/*-linux-*"))
-
-        search_path = os.pathsep.join([f"{root}/bin", os.environ.get("PATH", os.defpath)])
-        return [
-            *(name for name in self.system_headers if not has_header(name)),
-            *(f"{name}.so" for name in self.system_libraries if not self._library(root, name)),
-            *(name for name in self.system_programs if not shutil.which(name, path=search_path)),
-        ]
+        return library_under(root, name)
 
     def _require_files(self) -> None:
-        if missing := self._missing(self.root):
+        needed = self.system_package()
+        if missing := needed.missing_under(self.root):
+            packages = [
+                f"{names} ({systems})"
+                for names, systems in (
+                    (needed.debian, "Debian, Ubuntu"),
+                    (needed.redhat, "RHEL, Rocky, Alma"),
+                )
+                if names
+            ]
+            remedy = f"Install {' or '.join(packages)}, or declare your own copy as an external."
             raise SiteMustSupply(
                 f"{self.name} comes from the operating system, which lacks {', '.join(missing)}."
-                f" Install {self.debian_packages} (Debian, Ubuntu) or {self.redhat_packages}"
-                " (RHEL and its kin), or declare your own copy as an external."
+                f" {needed.advice or remedy} `stackops preflight` lists all that this host lacks."
             )
 
     def install(self, spec: Spec, prefix: Prefix) -> None:

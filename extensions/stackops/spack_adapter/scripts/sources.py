@@ -6,6 +6,7 @@ sources.py fetch REPOSITORY NAMESPACE.NAME@VERSION PATH MIRROR
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 import sys
@@ -14,6 +15,7 @@ from typing import Any
 from urllib.parse import unquote, urlparse
 
 import spack.caches
+import spack.config
 import spack.fetch_strategy
 import spack.mirrors.layout
 import spack.mirrors.mirror
@@ -21,6 +23,7 @@ import spack.patch
 import spack.repo
 import spack.spec
 import spack.stage
+import spack.store
 
 
 def conditions(when: Any) -> dict[str, Any]:
@@ -80,12 +83,18 @@ def describe(fetcher: Any, place: Any, when: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in {**row, "when": when}.items() if value}
 
 
-def local_folders() -> list[str]:
-    """Where on this machine Spack looks for a source before it asks the network."""
+def places() -> dict[str, Any]:
+    """Where Spack looks for a source before it asks upstream, and where it builds and installs."""
     mirrors = spack.mirrors.mirror.MirrorCollection(source=True).values()
     addresses = [urlparse(mirror.fetch_url) for mirror in mirrors]
     folders = [unquote(address.path) for address in addresses if address.scheme == "file"]
-    return [*folders, spack.caches.fetch_cache_location()]
+    return {
+        "folders": [*folders, spack.caches.fetch_cache_location()],
+        "servers": [address.geturl() for address in addresses if address.scheme != "file"],
+        "build_cache": bool(spack.mirrors.mirror.MirrorCollection(binary=True)),
+        "store": spack.store.parse_install_tree(spack.config.get("config"))[0],
+        "stage": spack.stage.get_stage_root(),
+    }
 
 
 def list_sources(repository: Any, requests: list[str]) -> dict[str, Any]:
@@ -94,13 +103,16 @@ def list_sources(repository: Any, requests: list[str]) -> dict[str, Any]:
         for name in repository.all_package_names()
         for version in sorted(repository.get_pkg_class(name).versions, reverse=True)
     )
-    recipes = {}
+    recipes, system = {}, {}
     for request in requests or everything:
         try:
             recipes[request] = [describe(*download) for download in downloads(request)]
         except (KeyError, spack.repo.UnknownEntityError):
             continue
-    return {"recipes": recipes, "folders": local_folders()}
+        recipe = spack.repo.PATH.get_pkg_class(request.partition("@")[0])
+        if hasattr(recipe, "system_package"):
+            system[request] = dataclasses.asdict(recipe.system_package())
+    return {"recipes": recipes, "system": system, "places": places()}
 
 
 def fetch(request: str, path: str, mirror: str) -> str:

@@ -1,0 +1,78 @@
+"""What a build needs from the operating system, and whether this host has it.
+
+The `system-*` recipes and `stackops preflight` both ask here, so it needs no other library.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SystemPackage:
+    """In a header or library, "a|b" means that either will do."""
+
+    headers: Sequence[str] = ()
+    #: "libz" stands for the link libz.so that a compiler needs; "libxml2.so.2" for that very file.
+    libraries: Sequence[str] = ()
+    programs: Sequence[str] = ()
+    #: Where the system may keep it.
+    roots: Sequence[str] = ("/usr",)
+    #: The names for apt and for dnf, separated by spaces. Empty if the distribution has none.
+    debian: str = ""
+    redhat: str = ""
+    #: The repositories that dnf needs besides the default ones: "crb", "epel" or both.
+    redhat_repositories: Sequence[str] = ()
+    #: What to do where no package of the distribution helps.
+    advice: str = ""
+
+    def missing_under(self, root: str) -> list[str]:
+        def has_header(names: str) -> bool:
+            folders = ("include", "include/*-linux-*")
+            return any(glob.glob(f"{root}/{at}/{n}") for n in names.split("|") for at in folders)
+
+        search_path = os.pathsep.join([f"{root}/bin", os.environ.get("PATH", os.defpath)])
+        return [
+            *(name.partition("|")[0] for name in self.headers if not has_header(name)),
+            *(_file_name(name) for name in self.libraries if not library_under(root, name)),
+            *(name for name in self.programs if not shutil.which(name, path=search_path)),
+        ]
+
+    def best_root(self) -> str:
+        return min(self.roots, key=lambda root: len(self.missing_under(root)))
+
+    def missing(self) -> list[str]:
+        return min(map(self.missing_under, self.roots), key=len)
+
+
+def _file_name(library: str) -> str:
+    library = library.partition("|")[0]
+    return library if ".so" in library else f"{library}.so"
+
+
+def library_under(root: str, names: str) -> str | None:
+    # The second pattern is for Debian's folders, such as lib/x86_64-linux-gnu.
+    patterns = (
+        f"{root}/{folder}/{_file_name(name)}"
+        for name in names.split("|")
+        for folder in ("lib*", "lib*/*")
+    )
+    return next((path for pattern in patterns for path in sorted(glob.glob(pattern))), None)
+
+
+def _program(name: str, debian: str = "", redhat: str = "") -> SystemPackage:
+    return SystemPackage(programs=(name,), debian=debian or name, redhat=redhat or name)
+
+
+#: The programs that Spack itself calls, and the compilers that it finds on PATH.
+TOOLS = {
+    "gcc": _program("gcc"),
+    "g++": _program("g++", redhat="gcc-c++"),
+    "gfortran": _program("gfortran", redhat="gcc-gfortran"),
+    "xz": _program("xz", debian="xz-utils"),
+    **{name: _program(name) for name in ("bzip2", "git", "gzip", "make", "patch", "tar", "unzip")},
+}
