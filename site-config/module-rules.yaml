@@ -16,6 +16,7 @@ all:
   title: ""
   description: ""
   # An MPI: only one can be loaded, and a CUDA loaded after it says that it is not CUDA-aware.
+  # Open MPI, MVAPICH and MPICH have `mpi: true` and `loads: []` without an entry.
   mpi: false
   # Which CUDA modules a build serves: its `exact` release, or any of its `series`.
   cuda_match: exact
@@ -79,16 +80,12 @@ packages:
     path: "openmpi/{version.release}/{compiler}[_cuda{cuda}]"
     title: Open MPI
     description: An implementation of the Message Passing Interface
-    mpi: true
-    loads: []
   mvapich2:
     publish: always
     module: "mvapich/mvapich2/{version}"
     path: "mvapich2/{version}/{compiler}[_cuda{cuda}]"
     title: MVAPICH2
     description: An implementation of the Message Passing Interface for InfiniBand
-    mpi: true
-    loads: []
   ucx:
     module: "ucx/{version.release}"
     title: UCX

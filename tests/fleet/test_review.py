@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from stackops.compat.measurement import Measurement
 from stackops.compat.node import Gpu, Node
 from stackops.fleet import run_record
 from stackops.fleet.folder import Folder
 from stackops.fleet.review import review
 from stackops.fleet.run_record import Passed, RunRecord
 from stackops.fleet.survey import neighbours
-from stackops.runs.measurement import Measurement
 from support.fleet_made import node
 
 FORMATS = Path(__file__).parents[1] / "formats"

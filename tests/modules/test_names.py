@@ -14,10 +14,11 @@ from stackops.compat.build import Build
 from stackops.compat.node import Node
 from stackops.compat.toolkit_rules import judge_toolkit
 from stackops.modules.catalog import make_tree, module_names
-from stackops.modules.entry import Change, Entry
+from stackops.modules.entry import Entry
 from stackops.modules.manifest import manifest_text, read_manifest
-from stackops.modules.rules import load_rules
+from stackops.site.module_rules import load_rules
 from stackops.site.site_facts import load_facts
+from stackops.stack.run_environment import VariableChange
 from support.module_stack import CUDA_90, OPENMPI, write_manifest
 
 CUDA = Entry("cuda", "9.0.176.2", "/apps/cuda")
@@ -101,9 +102,9 @@ def test_a_cudnn_for_the_very_release_comes_before_one_for_its_series(tree):
 
 def test_no_stubs_no_system_folders_and_nothing_of_a_loaded_module(tree):
     environment = [
-        (Change("prepend", "LD_LIBRARY_PATH", "/x/lib:/x/lib64/stubs/:/usr/lib"), None),
-        (Change("set", "CUDA_HOME", "/elsewhere"), "cuda"),
-        (Change("prepend", "PATH", "/numpy/bin"), "py-numpy"),
+        (VariableChange("prepend", "LD_LIBRARY_PATH", "/x/lib:/x/lib64/stubs/:/usr/lib"), None),
+        (VariableChange("set", "CUDA_HOME", "/elsewhere"), "cuda"),
+        (VariableChange("prepend", "PATH", "/numpy/bin"), "py-numpy"),
     ]
     (module,) = tree(Entry("app", "1", "/usr", environment=environment))["modules"].values()
     assert [change.value for change in module["builds"][0]["changes"]] == ["/x/lib", "/numpy/bin"]
@@ -116,7 +117,7 @@ def test_the_driver_warning_agrees_with_verify(tree):
     for release in ("8.0.61", "9.2.88", "11.0.2", "11.8.0", "12.9.1", "13.0.2"):
         branch = versions.major(floors[release])
         for driver, too_old in ((floors[release], False), (f"{branch - 1}.99", True)):
-            findings = judge_toolkit(Node("n", driver=driver), release, facts)
+            findings = judge_toolkit(Node("n", driver=driver), Build("cuda", release), facts)
             assert too_old == any(each.cause == "driver-too-old" for each in findings), release
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from stackops.compat.build import Build
 from stackops.compat.facts import Facts
 from stackops.compat.finding import verdict
 from stackops.compat.node_rules import judge_node
@@ -39,7 +40,7 @@ def outcome():
     """A node's verdict and the causes of that status, as in "fail gpu-lost"."""
 
     def judge(node, cuda):
-        findings = judge_node(node, [cuda], FACTS)
+        findings = judge_node(node, [Build("cuda", cuda)], FACTS)
         worst = verdict(findings)
         return " ".join([worst, *sorted({f.cause for f in findings if f.status == worst})])
 

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stackops.base.errors import StackopsError
+from stackops.compat.build import Build
 from stackops.compat.node_rules import judge_node
 from stackops.nodes import collector
 from stackops.nodes.saved import parse_node
@@ -53,7 +54,9 @@ def test_any_input_is_judged_or_refused(content, nodes_of, facts):
     except StackopsError as refusal:
         assert "paste.txt" in str(refusal)
     else:
-        assert all(node.unreachable or judge_node(node, ["12.2"], facts) for node in nodes)
+        assert all(
+            node.unreachable or judge_node(node, [Build("cuda", "12.2")], facts) for node in nodes
+        )
 
 
 @seeded

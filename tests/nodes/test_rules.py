@@ -3,6 +3,7 @@
 import pytest
 
 from stackops.compat import remedies
+from stackops.compat.build import Build
 from stackops.compat.gpus import identify, resolve_gpu
 from stackops.compat.node import Gpu, Node, Nvcc, Sign, Symptom
 from stackops.compat.node_rules import judge_node
@@ -86,7 +87,7 @@ def test_what_if(cuda, driver, gpu, expected, facts, outcome):
 )
 def test_the_remedy_for_an_old_driver_fits_the_node(system, gpu, present, absent, facts):
     node = Node("n", "what-if", "470.57.02", gpus=(resolve_gpu(gpu, facts),), os=system)
-    remedy = judge_toolkit(node, "12.4", facts)[0].remedy
+    remedy = judge_toolkit(node, Build("cuda", "12.4"), facts)[0].remedy
     assert present in remedy
     assert absent not in remedy
 
@@ -112,7 +113,7 @@ def test_three_of_four_gpus(details, expected, outcome):
 
 def test_a_site_node_is_not_missing_gpus(facts):
     node = Node("n", "site", "396.44", gpus=(resolve_gpu("V100", facts),) * 4, expected_gpus=4)
-    assert [finding.status for finding in judge_node(node, ["9.2"], facts)] == ["ok"]
+    assert [finding.status for finding in judge_node(node, [Build("cuda", "9.2")], facts)] == ["ok"]
 
 
 def test_the_toolkit_on_path_must_be_one_of_the_stack():

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import surface
+from support import causes_page, surface
 
 
 @pytest.mark.parametrize("area", surface.AREAS)
@@ -15,9 +15,8 @@ def test_nothing_released_is_gone(area, tmp_path):
     assert sorted(released - set(surface.AREAS[area](tmp_path))) == []
 
 
-def test_every_released_cause_is_documented():
-    page = (surface.CHECKOUT / "docs" / "causes.md").read_text()
-    assert [cause for cause in surface.recorded("causes") if f"`{cause}`" not in page] == []
+def test_every_released_cause_is_registered():
+    assert surface.recorded("causes") <= {row["cause"] for row in causes_page.REGISTRY}
 
 
 @pytest.mark.parametrize(

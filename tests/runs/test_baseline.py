@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from stackops.base.errors import StackopsError
+from stackops.compat.measurement import Measurement
 from stackops.runs.baseline import compare, read_baseline
-from stackops.runs.measurement import Measurement
 from support.runs_stacks import faults, node_with, run_on
 
 EXAMPLE = Path(__file__).parents[1] / "formats" / "baseline-v1.json"

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from stackops.compat.build import Build
+from stackops.compat.stack import Stack
 from stackops.runs import compiler
 from stackops.runs.compiler import SOURCES
-from stackops.stack.record import Stack
 from support import tools
 from support.runs_stacks import (
     faults,

@@ -5,9 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stackops.base.errors import StackopsError
+from stackops.compat.build import Build
 from stackops.compat.facts import Facts
 from stackops.compat.judge import judge
 from stackops.compat.node import Gpu, Node
+from stackops.compat.stack import Stack
 from stackops.stack.lock import read_lock
 from stackops.stack.select import from_environment, from_lock
 from support.made_stacks import environment, lock, spec
@@ -112,3 +114,11 @@ def test_the_reference_lock_stands_in_and_says_so(tmp_path):
     stack = from_environment(folder)
     assert stack.builds[0].prefix is None
     assert "reference lock" in stack.notes[0]
+
+
+def test_dependencies_come_nearest_first():
+    def build(name, *depends):
+        return Build(name, "1", hash=name, depends=depends)
+
+    stack = Stack("", (build("zlib"), build("ucx", "zlib"), app := build("app", "ucx", "gone")))
+    assert [each.name for each in stack.needed_by([app])] == ["ucx", "zlib"]

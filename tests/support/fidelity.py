@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from stackops.modules import template
 from stackops.modules.catalog import name_entries
 from stackops.modules.entry import from_builds
-from stackops.modules.rules import load_rules
+from stackops.site import name_template
+from stackops.site.module_rules import load_rules
 from stackops.stack.select import from_lock
 from support import environments
 
@@ -87,7 +87,7 @@ def _without_jobs(call):
 @cache
 def _published_paths(lock):
     named = name_entries(from_builds(from_lock(lock).builds), load_rules())
-    return {each.entry.hash: template.fill(each.rule.path, each.entry.field) for each in named}
+    return {each.entry.hash: name_template.fill(each.rule.path, each.entry.field) for each in named}
 
 
 def compare(environment, build, records):

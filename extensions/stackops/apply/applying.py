@@ -18,15 +18,15 @@ from stackops.compat.build import Build
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, verdict
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.modules import generations, publishing
-from stackops.modules.rules import load_rules
 from stackops.modules.sources import Sources
 from stackops.plan import wording
 from stackops.plan.saved import SavedPlan
+from stackops.site.module_rules import load_rules
 from stackops.spack_adapter import installing
 from stackops.stack import select, store
 from stackops.stack.lock import read_lock
-from stackops.stack.record import Stack
 
 STAGES = (
     "Checking the nodes",

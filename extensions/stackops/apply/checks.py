@@ -15,15 +15,16 @@ from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.modules import generations
 from stackops.modules.catalog import module_names
-from stackops.modules.rules import load_rules
 from stackops.modules.sources import Sources
 from stackops.plan import attribution, drivers, environment, toolkit, wording
 from stackops.plan.change import Change, Step
 from stackops.plan.releases import Releases, machine_of
 from stackops.plan.saved import SavedPlan
-from stackops.stack.record import Stack
+from stackops.site.module_rules import load_rules
+from stackops.stack import spack_yaml
 
 _RECORD_IT = (
     "Install it; stackops never does. Then record it in site.yaml, or name the nodes' newly"
@@ -46,7 +47,7 @@ def require_toolkit(stack: Stack, change: Change, facts: Facts) -> None:
     if change.external and not Path(change.external).is_dir():
         raise StackopsError(f"{change.external}, where the plan found CUDA {change.cuda}, is gone")
     known = {b.version for b in stack.builds if b.name == "cuda"}
-    known.update(environment.external_toolkits(stack.folder))
+    known.update(spack_yaml.external_toolkits(stack.folder))
     if not change.add or not change.cuda or change.external or change.cuda in known:
         return
     releases = Releases(facts, machine_of(stack))

@@ -12,12 +12,12 @@ from stackops.base import files
 from stackops.base.errors import StackopsError
 from stackops.compat.build import Build
 from stackops.compat.finding import Finding
-from stackops.plan import environment
+from stackops.compat.stack import Stack
 from stackops.plan.change import UNGROUPED, Change, Root, Step
 from stackops.plan.plan import Plan, Solution
 from stackops.spack_adapter import process
+from stackops.stack import spack_yaml
 from stackops.stack.lock import read_lock
-from stackops.stack.record import Stack
 
 
 class Unsolved(StackopsError):
@@ -88,7 +88,7 @@ def solve(stack: Stack, change: Change, seconds: float) -> Solved:
     assert stack.folder and stack.lock
     process.require_spack("solving a plan")
     path = stack.folder / "spack.yaml"
-    included = environment.included_definitions(stack.folder)
+    included = spack_yaml.included_definitions(stack.folder)
     text = manifest.edited(files.read_text(path), change, str(path), included)
     old_lock = None if stack.reference else files.read_bytes(stack.lock)
     with tempfile.TemporaryDirectory(prefix="stackops-plan-") as place:

@@ -11,9 +11,9 @@ from stackops.binaries.loader import Loader
 from stackops.binaries.prefix_files import Linked, library_folders, linked_files
 from stackops.binaries.scan import read_file
 from stackops.compat.build import Build
-from stackops.compat.build_rules import MPI_NAMES, Contents
+from stackops.compat.build_rules import Contents
 from stackops.compat.finding import Finding
-from stackops.stack.record import Stack
+from stackops.compat.stack import Stack
 
 _MOST_NAMED = 3
 
@@ -101,15 +101,17 @@ class Installation:
         for file in (file for file in files if file.problem):
             denied = str(file.problem).startswith("cannot be read")
             yield Finding(
-                "unknown" if denied else "fail",
-                "unreadable-file" if denied else "damaged-file",
-                build.label,
+                *(
+                    ("unknown", "unreadable-file", build.label)
+                    if denied
+                    else ("fail", "damaged-file", build.label)
+                ),
                 f"{file.path} {file.problem}",
                 f"Restore the file, or {self._rebuild(build)}",
             )
 
     def _cuda_awareness(self, build: Build) -> Iterator[Finding]:
-        if build.name not in MPI_NAMES or build.variants.get("cuda") is not True:
+        if build.role != "mpi" or build.variants.get("cuda") is not True:
             return
         aware = mpi.cuda_aware(build, self._files[build.hash])
         if not aware:
@@ -146,7 +148,7 @@ class Installation:
             for binary in read_file(file.path)
             if binary.code
         }
-        if build.name not in MPI_NAMES:
+        if build.role != "mpi":
             return Contents(code)
         return Contents(code, mpi.uses_infiniband(build, files, self._stack.needed_by([build])))
 

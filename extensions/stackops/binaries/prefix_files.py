@@ -10,7 +10,6 @@ from typing import NamedTuple
 from stackops.binaries import elf
 from stackops.binaries.span import Damaged, Span
 from stackops.compat.build import Build
-from stackops.compat.build_rules import MPI_NAMES
 
 # Nothing in these is loaded in a user's run.
 _SKIPPED = {".spack", "__pycache__", "compat", "include", "samples", "share", "src", "stubs"}
@@ -52,7 +51,7 @@ def _by_name(build: Build, prefix: str) -> list[str]:
         ("nvcc", "cudart")
         if build.name == "cuda"
         else ("mpirun", "mpi")
-        if build.name in MPI_NAMES
+        if build.role == "mpi"
         else (build.name, build.name)
     )
     patterns = [

@@ -20,6 +20,7 @@ from stackops.commands.plan import add_solve_timeout, has_site_file
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.plan import saved
 from stackops.plan.saved import SavedPlan
 from stackops.report.output import emit
@@ -27,7 +28,6 @@ from stackops.report.record import Report
 from stackops.runs.checks import add_run_options, run_checks
 from stackops.site.site_facts import load_facts
 from stackops.stack import select
-from stackops.stack.record import Stack
 
 EXAMPLE = """\
   stackops apply plan.json --root /apps/modules

@@ -18,11 +18,11 @@ from stackops.base.errors import StackopsError, printable
 from stackops.base.messages import counted
 from stackops.cli import INTERRUPTED
 from stackops.commands import fleet_options, options
-from stackops.compat.build_rules import MPI_NAMES
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.fleet import job, routes
 from stackops.fleet.folder import Folder
 from stackops.fleet.progress import say
@@ -34,7 +34,6 @@ from stackops.report.output import emit
 from stackops.report.record import Report
 from stackops.site.site_facts import load_facts
 from stackops.site.site_yaml import Site, read_site, with_site
-from stackops.stack.record import Stack
 
 EXAMPLE = """\
   stackops fleet -e abci --via sge -g GROUP -l rt_F=1 --out fleet
@@ -99,7 +98,7 @@ def _scripts(
     )
     wants_pairs = not args.run_only or "mpi-pair" in args.run_only
     pair_script = None
-    if wants_pairs and any(build.name in MPI_NAMES for build in stack.runtime):
+    if wants_pairs and any(build.role == "mpi" for build in stack.runtime):
         pair_script = job.pair_script(seconds, [*common, "--run-only", "mpi-pair"])
 
     def judge_saved(folder: Folder, hosts: Sequence[str]) -> list[Finding]:

@@ -16,10 +16,10 @@ from stackops.base.errors import StackopsError, printable
 from stackops.commands import options
 
 if TYPE_CHECKING:
+    from stackops.compat.stack import Stack
     from stackops.sources.mirror import Mirror
     from stackops.sources.needs import Needs
     from stackops.sources.status import Entry
-    from stackops.stack.record import Stack
 
 EXAMPLE = """\
   stackops mirror status -e abci

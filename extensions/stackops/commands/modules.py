@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from stackops.base.errors import StackopsError, printable
 from stackops.modules import generations, listing, sources
-from stackops.modules.rules import load_rules
+from stackops.site.module_rules import load_rules
 
 if TYPE_CHECKING:
     from stackops.modules.diff import Difference

@@ -10,9 +10,9 @@ from pathlib import Path
 from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.report.output import FORMATS
 from stackops.stack import select
-from stackops.stack.record import Stack
 
 _DRIVER = re.compile(r"[0-9]{2,4}(\.[0-9]{1,4}){0,2}")
 

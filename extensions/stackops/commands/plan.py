@@ -15,13 +15,13 @@ from typing import Any
 from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.compat.finding import exit_status
+from stackops.compat.stack import Stack
 from stackops.plan import as_markdown, as_report, as_text, saved
 from stackops.plan.plan import NEWEST, Plan, Request
 from stackops.plan.planner import make_plan
 from stackops.report import layout, output
 from stackops.site.site_facts import load_facts
 from stackops.site.site_yaml import named_gpu
-from stackops.stack.record import Stack
 
 EXAMPLE = """\
   stackops plan -e abci --cuda newest

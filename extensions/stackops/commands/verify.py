@@ -16,11 +16,11 @@ from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.report.output import emit
 from stackops.report.record import Report
 from stackops.runs.checks import add_run_options, run_checks
 from stackops.site.site_facts import load_facts
-from stackops.stack.record import Stack
 
 EXAMPLE = """\
   stackops verify -e abci --site

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Union
 
+from .roles import TOOLKIT, Role, role_of
+
 Variant = Union[bool, str, tuple[str, ...]]
 
 
@@ -36,6 +38,15 @@ class Build:
     @property
     def label(self) -> str:
         return f"{self.name}@{self.version}" + (f" ^cuda@{self.cuda}" if self.cuda else "")
+
+    @property
+    def role(self) -> Role:
+        return role_of(self.name)
+
+    @property
+    def toolkit(self) -> str | None:
+        """The CUDA release that it is, or that it was built against."""
+        return self.version if self.name == TOOLKIT else self.cuda
 
     def values(self, variant: str) -> tuple[str, ...]:
         """The values of a variant that takes words, without Spack's `none`."""

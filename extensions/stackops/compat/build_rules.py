@@ -14,7 +14,6 @@ from .finding import Finding
 from .node import Node
 from .toolkit_rules import has_native_target
 
-MPI_NAMES = frozenset({"openmpi", "mvapich2", "mvapich", "mpich"})
 _INFINIBAND_FABRICS = frozenset({"verbs", "ucx", "ofi", "mxm", "mrail", "nemesisib", "nemesisofi"})
 # The instruction sets that a compiler uses unasked. archspec's lists of the others have gaps.
 _COMPILED_FEATURES = ("amx", "asimd", "atomics", "avx", "bmi", "fma", "sse", "sve", "tbm", "xop")
@@ -62,7 +61,7 @@ def _cpu(node: Node, build: Build) -> Iterator[Finding]:
 
 
 def _fabric(node: Node, build: Build, contents: Contents | None) -> Iterator[Finding]:
-    if build.name not in MPI_NAMES or not node.infiniband:
+    if build.role != "mpi" or not node.infiniband:
         return
     usable = contents.infiniband if contents else None
     if usable is None and "fabrics" in build.variants and "auto" not in build.values("fabrics"):
@@ -163,5 +162,5 @@ def judge_build(
     # The facts cover NVIDIA's own binaries, some of which hold code for one GPU on purpose.
     if build.name == "cudnn":
         yield from _cudnn(node, build, facts)
-    elif build.name != "cuda":
+    elif build.role != "toolkit":
         yield from _gpu_code(node, build, contents, facts)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from .build import Build
 
 Status = Literal["ok", "warn", "unknown", "fail"]
 
@@ -15,15 +17,19 @@ _EXIT_STATUS = {"ok": 0, "warn": 0, "fail": 1, "unknown": 3}
 @dataclass(frozen=True)
 class Finding:
     status: Status
+    #: One of those in data/causes.json.
     cause: str
     #: What was checked, such as cuda@10.0.130.
     subject: str
-    #: What was found and what is needed.
+    #: What was found and what is needed, as a sentence without its capital and its full stop.
+    #: That of an ok finding is shown after the subject, and does not repeat it.
     message: str
     remedy: str = ""
     nodes: tuple[str, ...] = ()
     #: The oldest driver that would end this finding, where a driver would.
     needs_driver: str | None = None
+    #: The build that the subject names, if it names one.
+    build: Build | None = field(default=None, compare=False)
 
 
 def verdict(findings: Iterable[Finding]) -> Status:

@@ -12,13 +12,13 @@ from .facts import Facts
 from .finding import Finding, merge
 from .node import Node
 from .node_rules import judge_node
+from .roles import TOOLKIT
 from .toolkit_rules import judge_path
 
 
 def toolkit_versions(builds: Iterable[Build]) -> list[str]:
     """The CUDA releases of a stack, oldest first."""
-    found = {build.version if build.name == "cuda" else build.cuda for build in builds}
-    return sorted(filter(None, found), key=versions.key)
+    return sorted(filter(None, {build.toolkit for build in builds}), key=versions.key)
 
 
 def like_nodes(nodes: Iterable[Node]) -> dict[Node, tuple[str, ...]]:
@@ -43,12 +43,15 @@ def _one_node(
             )
         ]
     toolkits = toolkit_versions(builds)
-    findings = judge_node(node, toolkits, facts) if toolkits or not builds else []
+    listed = {build.version: build for build in reversed(builds) if build.role == "toolkit"}
+    releases = [listed.get(version) or Build(TOOLKIT, version) for version in toolkits]
+    findings = judge_node(node, releases, facts) if toolkits or not builds else []
     # A bare toolkit is a question about that release, whatever the node's shell finds.
     if any(build.spec for build in builds):
         findings += judge_path(node, toolkits)
     for build in builds:
-        findings += judge_build(node, build, facts, contents.get(build.hash))
+        faults = judge_build(node, build, facts, contents.get(build.hash))
+        findings += (replace(fault, build=build) for fault in faults)
     return findings or [Finding("ok", "supported", "stack", "no CUDA, so no GPU checks apply")]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from .build import Build
 from .driver_rules import judge_driver
 from .facts import Facts
 from .finding import Finding
@@ -113,15 +114,16 @@ def _what_works(node: Node, facts: Facts) -> str:
     return f"{gpus} on {driver}"
 
 
-def judge_node(node: Node, toolkits: Sequence[str], facts: Facts) -> list[Finding]:
+def judge_node(node: Node, toolkits: Sequence[Build], facts: Facts) -> list[Finding]:
     """Findings for a node that answered. `toolkits` may be empty: then the node alone counts."""
     findings = _of_node(node, facts)
     sound = not _any(findings, "fail", "unknown")
-    for version in toolkits:
-        faults = judge_toolkit(node, version, facts)
+    for build in toolkits:
+        faults = judge_toolkit(node, build, facts)
         findings += faults
         if sound and not faults:
-            findings.append(Finding("ok", "supported", f"cuda@{version}", _what_works(node, facts)))
+            works = _what_works(node, facts)
+            findings.append(Finding("ok", "supported", build.label, works, build=build))
     if sound and not toolkits:
         findings.append(Finding("ok", "supported", "driver", _what_works(node, facts)))
     return findings

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from . import remedies, versions
+from .build import Build
 from .driver_rules import reaches
 from .facts import Facts, Toolkit
 from .finding import Finding
@@ -128,9 +130,9 @@ def _against_gpu(gpu: Gpu, subject: str, toolkit: Toolkit, facts: Facts) -> Iter
         )
 
 
-def judge_toolkit(node: Node, version: str, facts: Facts) -> list[Finding]:
+def judge_toolkit(node: Node, build: Build, facts: Facts) -> list[Finding]:
     """The faults of this toolkit on this node; none when it is supported."""
-    subject = f"cuda@{version}"
+    subject, version = build.label, build.version
     toolkit = facts.toolkit(version)
     if toolkit is None:
         return [
@@ -140,12 +142,13 @@ def judge_toolkit(node: Node, version: str, facts: Facts) -> list[Finding]:
                 subject,
                 f"the facts have no row for CUDA {versions.series(version)}",
                 "Add one to the site's facts.yaml; docs/extend.md shows how.",
+                build=build,
             )
         ]
     findings = list(_against_driver(node, subject, toolkit, facts))
     for gpu in node.gpu_kinds:
         findings += _against_gpu(gpu, subject, toolkit, facts)
-    return findings
+    return [replace(finding, build=build) for finding in findings]
 
 
 def judge_path(node: Node, toolkits: Sequence[str]) -> Iterator[Finding]:

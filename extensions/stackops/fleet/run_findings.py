@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from stackops.base.messages import counted
 from stackops.compat.finding import Finding
+from stackops.compat.measurement import Measurement, figure
 from stackops.fleet.run_record import Passed, RunRecord
-from stackops.runs.measurement import Measurement, figure
 
 #: The share of its peers' speed that a node may lose. Healthy GPUs of one model differ by less.
 SLOWDOWN = 0.25

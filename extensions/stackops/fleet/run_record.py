@@ -13,8 +13,8 @@ from typing import Any
 from stackops.base import files
 from stackops.base.errors import StackopsError
 from stackops.compat.finding import WORST_FIRST, Finding
+from stackops.compat.measurement import Measurement
 from stackops.fleet.job import Hosts, check_host
-from stackops.runs.measurement import Measurement
 
 SCHEMA = 1
 OWN_FILE = "run-checks.json"

@@ -11,11 +11,13 @@ from stackops.base.errors import StackopsError
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts, Toolkit
-from stackops.modules import run_environment, short_names, template
+from stackops.modules import short_names
 from stackops.modules.entry import Entry, from_builds
 from stackops.modules.messages import refuse_all
-from stackops.modules.rules import Rule, Rules, load_rules
 from stackops.modules.tree import Choice, Module, Tree, folders_of, name_key
+from stackops.site import name_template
+from stackops.site.module_rules import Rule, Rules, load_rules
+from stackops.stack import run_environment
 
 _PATH = re.compile(r"[^/.\x00-\x1f][^/\x00-\x1f]*(/[^/.\x00-\x1f][^/\x00-\x1f]*)*")
 
@@ -48,12 +50,12 @@ def name_entries(entries: Sequence[Entry], rules: Rules) -> list[Named]:
     """The entries that get a module, each with its name."""
     named, faults = [], []
     for entry, rule in _wanted(entries, rules):
-        name = template.fill(rule.module, entry.field)
+        name = name_template.fill(rule.module, entry.field)
         if name is None:
-            fields = ", ".join(template.missing(rule.module, entry.field))
+            fields = ", ".join(name_template.missing(rule.module, entry.field))
             faults.append(f"{entry.identity} has no {fields}, which '{rule.module}' needs")
             continue
-        levels, fixed = name.split("/"), template.fixed_levels(rule.module)
+        levels, fixed = name.split("/"), name_template.fixed_levels(rule.module)
         if fault := short_names.name_fault(name):
             faults.append(f"{entry.identity} would be called '{name}', but {fault}")
         elif not fixed or not 1 <= len(levels) - fixed <= 2:
@@ -114,7 +116,7 @@ class _Catalog:
             self.faults.append(
                 f"{entry.identity} is for cuda@{entry.cuda}, which is not among the builds"
             )
-        path = template.fill(rule.path, entry.field) or None
+        path = name_template.fill(rule.path, entry.field) or None
         if path and not _PATH.fullmatch(path):
             raise StackopsError(f"{entry.identity}: its path '{path}' has a hidden or odd level")
         return Choice(
@@ -124,7 +126,7 @@ class _Catalog:
             cuda=list(served),
             loads=self.loads(named, served),
             path=path,
-            changes=run_environment.changes(entry, rule),
+            changes=run_environment.module_changes(entry.prefix, rule, entry.environment),
         )
 
     def module(self, builds: Sequence[Named], choices: list[Choice]) -> Module:
@@ -218,6 +220,6 @@ def make_tree(entries: Sequence[Entry], rules: Rules, facts: Facts) -> Tree:
         (alias, each.name)
         for each in named
         for text in each.rule.aliases
-        if (alias := template.fill(text, each.entry.field))
+        if (alias := name_template.fill(text, each.entry.field))
     ]
     return short_names.complete(modules, spellings, rules)

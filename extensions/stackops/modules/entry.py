@@ -4,19 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from stackops.compat.build import Build, Variant
-from stackops.stack.record import Stack
-
-
-class Change(NamedTuple):
-    """One change of a variable: set, prepend or append."""
-
-    action: str
-    variable: str
-    value: str
-    separator: str = ":"
+from stackops.compat.stack import Stack
+from stackops.stack.run_environment import VariableChange
 
 
 @dataclass(frozen=True)
@@ -37,7 +28,7 @@ class Entry:
     depends: Mapping[str, str] = field(default_factory=dict)
     variants: Mapping[str, Variant] = field(default_factory=dict)
     #: Its run environment. Each change comes with the dependency that asks for it, if one does.
-    environment: Sequence[tuple[Change, str | None]] = ()
+    environment: Sequence[tuple[VariableChange, str | None]] = ()
 
     @property
     def label(self) -> str:
@@ -71,19 +62,8 @@ class Entry:
 
 def from_builds(builds: Sequence[Build]) -> list[Entry]:
     """The entries of a lock's builds. A lock holds no run environment."""
-    by_hash = {build.hash: build for build in builds}
-    below: dict[str, dict[str, str]] = {}
-
-    def depends(build: Build) -> dict[str, str]:
-        if build.hash not in below:
-            found = below[build.hash] = {}
-            direct = [by_hash[each] for each in build.depends if each in by_hash]
-            for each in direct:
-                found.update(depends(each))
-            found.update((each.name, each.version) for each in direct)
-        return below[build.hash]
-
-    needed = {build.hash for build in Stack("", tuple(builds)).runtime}
+    stack = Stack("", tuple(builds))
+    needed = {build.hash for build in stack.runtime}
     return [
         Entry(
             name=build.name,
@@ -95,7 +75,7 @@ def from_builds(builds: Sequence[Build]) -> list[Entry]:
             hash=build.hash,
             external=build.external,
             root=build.root,
-            depends=depends(build),
+            depends={each.name: each.version for each in reversed(stack.needed_by([build]))},
             variants=build.variants,
         )
         for build in builds

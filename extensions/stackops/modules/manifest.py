@@ -11,20 +11,14 @@ from typing import Any
 from stackops.base import files, schemas
 from stackops.base.errors import StackopsError
 from stackops.modules.catalog import name_entries
-from stackops.modules.entry import Change, Entry, from_builds
+from stackops.modules.entry import Entry, from_builds
 from stackops.modules.messages import refuse_all, warn
-from stackops.modules.rules import Rules, load_rules
+from stackops.site.module_rules import Rules, load_rules
 from stackops.stack import select
+from stackops.stack.run_environment import ask_recipes, recipe_change
 
 SCHEMA = 1
-_ACTIONS = ("set", "prepend", "append")
 _PLAIN_FIELDS = ("cuda", "compiler", "target", "hash", "external", "description", "depends")
-
-
-def _change(item: Mapping[str, str]) -> tuple[Change, str | None]:
-    action = next(action for action in _ACTIONS if action in item)
-    change = Change(action, item[action], item["value"], item.get("separator", ":"))
-    return change, item.get("from")
 
 
 def _entry(item: Mapping[str, Any]) -> Entry:
@@ -36,7 +30,7 @@ def _entry(item: Mapping[str, Any]) -> Entry:
         version=item["version"],
         prefix="/" + os.path.normpath(item["prefix"]).lstrip("/"),
         variants={k: tuple(v) if isinstance(v, list) else v for k, v in variants.items()},
-        environment=[_change(each) for each in item.get("environment", ())],
+        environment=[recipe_change(each) for each in item.get("environment", ())],
         **{key: item[key] for key in _PLAIN_FIELDS if item.get(key)},
     )
 
@@ -91,18 +85,16 @@ def from_environment(
     environment: str | Path, rules: Rules | None = None, installed_only: bool = False
 ) -> list[Entry]:
     """The builds that get a module, with the prefixes and run environments that Spack gives."""
-    from stackops.spack_adapter import process
 
     rules = rules or load_rules()
     stack = select.from_environment(environment)
-    job = "reading an environment's prefixes"
     if stack.reference or not stack.folder:
         raise StackopsError(
             f"{stack.name} is not installed here: it has only its reference lock."
             f" Run `spack -e {environment} install`, or give a --manifest"
         )
     wanted = [each.entry for each in name_entries(from_builds(stack.builds), rules)]
-    found = process.ask("run_environments", stack.folder, *(each.hash for each in wanted), job=job)
+    found = ask_recipes(stack, (each.hash for each in wanted))
     entries = []
     for entry in wanted:
         answer = found.get(entry.hash, {})
@@ -115,7 +107,7 @@ def from_environment(
                 root=True,
                 description=rules.rule(entry.name, entry.version).description
                 or answer.get("description", ""),
-                environment=[_change(each) for each in answer.get("environment", ())],
+                environment=[recipe_change(each) for each in answer.get("environment", ())],
             )
         )
     missing = [entry for entry in entries if not entry.prefix]

@@ -18,8 +18,8 @@ from stackops.modules.generations import Generation
 from stackops.modules.keep import keep_builds
 from stackops.modules.links import Ledger
 from stackops.modules.messages import refuse_all, warn
-from stackops.modules.rules import Rules, load_rules
 from stackops.modules.tree import Tree, empty_tree, folders_of
+from stackops.site.module_rules import Rules, load_rules
 from stackops.site.site_facts import load_facts
 
 #: Stands for the time before the first publish. Its tree only unloads what was loaded since.

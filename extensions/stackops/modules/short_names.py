@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from stackops.base.errors import nearest
 from stackops.modules.messages import refuse_all, warn
-from stackops.modules.rules import Rules
 from stackops.modules.tree import Module, Tree, folders_of, name_key, resolve
+from stackops.site.module_rules import Rules
 
 _LEVEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
 _RESERVED = re.compile(r"default|latest|loaded|CVS|RCS|SCCS|.*\.(lua|swp)")

@@ -11,8 +11,8 @@ from stackops.modules import generations, manifest
 from stackops.modules.catalog import make_tree
 from stackops.modules.entry import Entry, from_builds
 from stackops.modules.messages import progress
-from stackops.modules.rules import Rules
 from stackops.modules.tree import Tree, empty_tree
+from stackops.site.module_rules import Rules
 from stackops.site.site_facts import load_facts
 from stackops.stack import select
 

@@ -8,19 +8,19 @@ from dataclasses import replace
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.build_limits import why_not_buildable
-from stackops.compat.build_rules import MPI_NAMES
 from stackops.compat.facts import Toolkit
 from stackops.compat.judge import judge, like_nodes
 from stackops.compat.node import Node
+from stackops.compat.roles import PACKAGES
+from stackops.compat.stack import Stack
 from stackops.plan import drivers
 from stackops.plan.change import UNGROUPED, Replacement, Root, Step
 from stackops.plan.releases import Releases
 from stackops.stack import spec_text
-from stackops.stack.record import Stack
 
-LIBRARIES = {"cudnn": "cuDNN", "nccl": "NCCL"}
+LIBRARIES = PACKAGES["library"]
 #: Built again, at the same version, for every toolkit.
-FOLLOWERS = MPI_NAMES | {"ucx", "stackops-checks"}
+FOLLOWERS = {*PACKAGES["mpi"], *PACKAGES["helper"]}
 #: The variants that carry over from a build that has no spec of its own in spack.yaml.
 _CARRIED = ("fabrics", "schedulers")
 
@@ -76,15 +76,15 @@ class Additions:
     def add_followers(self, also: Sequence[str]) -> None:
         """Each MPI, and the packages named in `also`."""
         models = [b for b in self._usable if b.cuda and b.name in {*FOLLOWERS, *also}]
-        if not any(model.name in MPI_NAMES for model in models):
-            models += [build for build in self._usable if build.name in MPI_NAMES]
+        if not any(model.role == "mpi" for model in models):
+            models += [build for build in self._usable if build.role == "mpi"]
         done = {_flavour(model) for model in models if model.cuda == self._cuda}
         chosen = []
         for model in models:
             if _flavour(model) not in done:
                 done.add(_flavour(model))
                 chosen.append(model)
-        for model in sorted(chosen, key=lambda b: (b.name not in MPI_NAMES, b.name, b.version)):
+        for model in sorted(chosen, key=lambda b: (b.role != "mpi", b.name, b.version)):
             facts = self._releases.facts
             limit = why_not_buildable(facts, model.name, model.version, cuda=self._cuda)
             like = f"for CUDA {model.cuda}" if model.cuda else "without CUDA, made CUDA-aware"

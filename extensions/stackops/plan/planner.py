@@ -13,12 +13,12 @@ from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding
 from stackops.compat.judge import judge, like_nodes, toolkit_versions
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.plan import attribution, drivers, steps, toolkit
 from stackops.plan.additions import Additions
 from stackops.plan.change import UNGROUPED, Change, Root, Step
 from stackops.plan.plan import NEWEST, ModuleChanges, Plan, Request
 from stackops.plan.releases import Newest, Releases, machine_of
-from stackops.stack.record import Stack
 
 
 def _retired(words: Sequence[str], stack: Stack) -> list[str]:
@@ -38,7 +38,7 @@ def _toolkit_of(build: Build) -> str | None:
 
 def _module_changes(before: Sequence[Build], after: Sequence[Build]) -> ModuleChanges:
     from stackops.modules.catalog import module_names
-    from stackops.modules.rules import load_rules
+    from stackops.site.module_rules import load_rules
 
     rules = load_rules()
 

@@ -11,8 +11,8 @@ from stackops.compat.facts import Facts, Row, Toolkit
 from stackops.compat.finding import Finding
 from stackops.compat.judge import judge, like_nodes
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.plan import drivers
-from stackops.stack.record import Stack
 from stackops.stack.select import known_toolkit
 
 #: gcc 14 made errors of C that the MPIs of earlier years are written in.

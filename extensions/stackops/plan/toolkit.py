@@ -11,9 +11,9 @@ from stackops.base.errors import StackopsError
 from stackops.compat import versions
 from stackops.compat.judge import toolkit_versions
 from stackops.compat.node import Node
-from stackops.plan import environment
+from stackops.compat.stack import Stack
 from stackops.plan.releases import Releases
-from stackops.stack.record import Stack
+from stackops.stack import spack_yaml
 from stackops.stack.select import known_toolkit
 
 
@@ -56,7 +56,7 @@ def _at_prefix(word: str, prefix: str, declared: dict[str, str]) -> ChosenToolki
 
 def to_supply(version: str, stack: Stack, releases: Releases) -> str | None:
     """What to do when Spack cannot install a release in this environment."""
-    if stack.folder and not environment.may_build_toolkits(stack.folder):
+    if stack.folder and not spack_yaml.may_build_toolkits(stack.folder):
         return (
             f"The environment does not let Spack install CUDA (buildable: false). Install {version}"
             " yourself and plan with --external PREFIX."
@@ -76,10 +76,10 @@ def choose(
     word: str, prefix: str | None, stack: Stack, nodes: Sequence[Node], releases: Releases
 ) -> ChosenToolkit:
     known_toolkit(word, releases.facts)
-    declared = environment.external_toolkits(stack.folder) if stack.folder else {}
+    declared = spack_yaml.external_toolkits(stack.folder) if stack.folder else {}
     if prefix is not None:
         return _at_prefix(word, prefix, declared)
-    may_build = not stack.folder or environment.may_build_toolkits(stack.folder)
+    may_build = not stack.folder or spack_yaml.may_build_toolkits(stack.folder)
     in_use = toolkit_versions(stack.runtime)
     waiting = [v for v in declared if versions.within(v, word) and not (may_build and v in in_use)]
     if waiting:

@@ -13,8 +13,8 @@ from pathlib import Path
 from stackops.base import files, schemas
 from stackops.base.errors import StackopsError
 from stackops.compat.finding import Finding
+from stackops.compat.measurement import Measurement, figure
 from stackops.compat.node import Node
-from stackops.runs.measurement import Measurement, figure
 
 SCHEMA = 1
 # Ranks on one node are not pinned, so their speed changes with the cores that they happen to get.

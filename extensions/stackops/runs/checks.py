@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from stackops.compat.facts import Facts
     from stackops.compat.finding import Finding
     from stackops.compat.node import Node
-    from stackops.stack.record import Stack
+    from stackops.compat.stack import Stack
 
 CHECKS = ("devices", "kernel", "copy", "sgemm", "nccl", "mpi", "mpi-gpu", "mpi-pair", "framework")
 _LONGEST_SECONDS = 86400

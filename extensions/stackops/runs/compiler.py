@@ -14,11 +14,11 @@ from stackops.base import paths
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
+from stackops.compat.stack import Stack
 from stackops.runs import installed
 from stackops.runs.causes import quote
 from stackops.runs.child import run_child
 from stackops.runs.result import Outcome
-from stackops.stack.record import Stack
 
 RECIPE = "stackops-checks"
 SOURCES = paths.RECIPES / "stackops_checks" / "programs"

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from stackops.compat import versions
 from stackops.compat.build import Build
+from stackops.compat.stack import Stack
 from stackops.nodes.live import toolkit_on_path
-from stackops.stack.record import Stack
 
 _SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 # Spack's builds find these by their run path, and an old compiler's break the system's programs.

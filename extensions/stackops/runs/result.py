@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from stackops.compat.finding import Finding, Status
-from stackops.runs.measurement import Measurement, figure
+from stackops.compat.measurement import Measurement, figure
 
 
 class Outcome(NamedTuple):

@@ -13,12 +13,12 @@ from typing import Any
 from stackops.base.errors import printable
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
+from stackops.compat.measurement import METRICS, Measurement
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.runs.causes import diagnose
 from stackops.runs.child import Answer, run_child
-from stackops.runs.measurement import METRICS, Measurement
 from stackops.runs.result import Outcome, Result
-from stackops.stack.record import Stack
 
 _MOST_OUTPUT = 4000
 _NOT_DETAILS = ("passed", "stage", *METRICS)

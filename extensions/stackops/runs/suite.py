@@ -10,15 +10,14 @@ from typing import Any
 
 from stackops.base.errors import StackopsError
 from stackops.compat.build import Build
-from stackops.compat.build_rules import MPI_NAMES
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding
 from stackops.compat.node import Node
+from stackops.compat.stack import Stack
 from stackops.runs import baseline, frameworks, gpu, installed, mpi
 from stackops.runs.checks import CHECKS
 from stackops.runs.result import Outcome, Result, findings_of
 from stackops.runs.runner import Runner
-from stackops.stack.record import Stack
 
 _NOT_INSTALLED = Outcome(
     "unknown",
@@ -33,7 +32,7 @@ def checks_of(build: Build) -> tuple[str, ...]:
         return ("devices", *gpu.PER_GPU)
     if build.name == "nccl":
         return ("nccl",)
-    if build.name in MPI_NAMES:
+    if build.role == "mpi":
         return ("mpi", *(["mpi-gpu"] if mpi.is_cuda_aware(build) else []), "mpi-pair")
     return ("framework",) if build.name in frameworks.FRAMEWORKS else ()
 
@@ -60,7 +59,7 @@ def _run_all(runner: Runner, hosts: Sequence[str]) -> None:
             gpu.check_toolkit(runner, build, side_of(build))
         elif build.name == "nccl":
             gpu.check_nccl(runner, build, side_of(toolkit))
-        elif build.name in MPI_NAMES:
+        elif build.role == "mpi":
             side = side_of(toolkit) if "mpi-gpu" in wanted else None
             mpi.check_mpi(runner, build, side, hosts if "mpi-pair" in wanted else ())
         else:

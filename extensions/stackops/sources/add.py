@@ -12,12 +12,12 @@ from functools import cached_property
 from pathlib import Path
 
 from stackops.base.errors import StackopsError, nearest, unknown_value
+from stackops.compat.stack import Stack
 from stackops.sources import catalog, site_checksums
 from stackops.sources.mirror import CHUNK_BYTES, Mirror, chunks_of, is_intact, sha256_of
 from stackops.sources.needs import needs_of
 from stackops.sources.record import NotObtained, Progress, Source
 from stackops.spack_adapter import process
-from stackops.stack.record import Stack
 
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".txz")
 

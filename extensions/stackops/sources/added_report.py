@@ -10,11 +10,11 @@ from typing import Any
 
 from stackops.base import paths
 from stackops.base.errors import StackopsError
+from stackops.compat.stack import Stack
 from stackops.sources import site_checksums
 from stackops.sources.add import Added
 from stackops.sources.mirror import Mirror
 from stackops.stack import select
-from stackops.stack.record import Stack
 
 
 def _changed_builds(stack: Stack, labels: set[str]) -> list[str]:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from stackops.compat import versions
 from stackops.compat.build import Build
+from stackops.compat.stack import Stack
 from stackops.sources import catalog
 from stackops.sources.catalog import Catalog, Row
 from stackops.sources.record import Source
 from stackops.spack_adapter import process
-from stackops.stack.record import Stack
 
 
 @dataclass

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from stackops.base import files, schemas
 from stackops.base.errors import StackopsError
-from stackops.stack.record import Stack
+from stackops.compat.stack import Stack
 
 RECEIPT = ".stackops-samples.json"
 SET_ASIDE = ".stackops-replaced"

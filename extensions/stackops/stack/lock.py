@@ -9,6 +9,7 @@ from typing import Any
 from stackops.base import files
 from stackops.base.errors import StackopsError
 from stackops.compat.build import Build, Variant
+from stackops.compat.roles import TOOLKIT
 
 OLDEST_FORMAT, NEWEST_FORMAT = 4, 7
 _NOT_VARIANTS = {"cflags", "cppflags", "cxxflags", "fflags", "ldflags", "ldlibs", "patches"}
@@ -62,7 +63,7 @@ class _Graph:
         """The toolkit that a spec depends on, itself or through what it runs with."""
         if digest not in self._cuda:
             edges = self.specs[digest].get("dependencies", ())
-            direct = (self._version_of(e["hash"]) for e in edges if e["name"] == "cuda")
+            direct = (self._version_of(e["hash"]) for e in edges if e["name"] == TOOLKIT)
             indirect = map(self.cuda, self._edges(digest, "deptypes", {"link", "run"}))
             self._cuda[digest] = next(direct, None) or next(filter(None, indirect), None)
         return self._cuda[digest]

@@ -10,8 +10,9 @@ from stackops.base.errors import StackopsError, nearest, unknown_value
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts, Toolkit
+from stackops.compat.roles import TOOLKIT
+from stackops.compat.stack import Stack
 from stackops.stack.lock import read_lock
-from stackops.stack.record import Stack
 
 
 def named_environments() -> dict[str, Path]:
@@ -97,8 +98,8 @@ def known_toolkit(version: str, facts: Facts) -> Toolkit:
 
 def toolkit_stack(version: str, prefix: str | None = None) -> Stack:
     """A stack of one toolkit and nothing else."""
-    build = Build("cuda", version, hash="cuda", prefix=prefix, external=True, root=True)
-    return Stack(f"cuda@{version}", (build,))
+    build = Build(TOOLKIT, version, hash=TOOLKIT, prefix=prefix, external=True, root=True)
+    return Stack(build.label, (build,))
 
 
 def bare_toolkit(version: str, facts: Facts) -> Stack:

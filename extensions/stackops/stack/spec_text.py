@@ -68,10 +68,8 @@ def allows(wanted: str, version: str) -> bool:
         low, colon, high = part.partition(":")
         if not colon:
             return versions.within(version, low)
-        return (not low or versions.key(version) >= versions.key(low)) and (
-            not high
-            or versions.key(version) <= versions.key(high)
-            or versions.within(version, high)
+        return (not low or versions.at_least(version, low)) and (
+            not high or versions.at_most(version, high)
         )
 
     return any(map(holds, wanted.split(",")))

@@ -8,33 +8,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from stackops.base import files, paths
+from stackops.base import paths
 from stackops.base.errors import StackopsError
+from stackops.compat.stack import Stack
 from stackops.spack_adapter import process
-from stackops.stack.record import Stack
+from stackops.stack import spack_yaml
 
 _PADDING = "__spack_path_placeholder__"
 _ASK_SECONDS = 120
-
-
-def _configured_root(file: Path, folder: Path) -> Path | None:
-    """The `config:install_tree:root` of one Spack configuration file."""
-    try:
-        if b"install_tree" not in file.read_bytes():
-            return None
-        document = files.read_yaml(file)
-        config = document.get("spack", document)
-        root = str(config.get("config", config.get("config:"))["install_tree"]["root"])
-    except (OSError, StackopsError, AttributeError, KeyError, TypeError):
-        return None  # Spack itself reports a faulty configuration
-    return file.parent / process.expand_path(root, folder, spack=os.environ.get("SPACK_ROOT"))
 
 
 def _likely_roots(folder: Path) -> list[Path]:
     """The store as far as the files at hand tell, which needs no Spack."""
     scopes = [folder / "spack.yaml", *sorted(folder.glob("*.yaml"))]
     for file in [*scopes, paths.state() / "config" / "config.yaml"]:
-        if root := _configured_root(file, folder):
+        if root := spack_yaml.store_root(file, folder):
             return [root]
     site_spack = os.environ.get("SPACK_ROOT")
     return [paths.state() / "store", *([Path(site_spack, "opt", "spack")] if site_spack else [])]

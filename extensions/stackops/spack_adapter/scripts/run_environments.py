@@ -15,6 +15,7 @@ from typing import Any
 import spack.build_environment
 import spack.environment
 import spack.schema.environment
+import spack.store
 from spack.util import environment as changes
 
 ACTIONS = {
@@ -65,7 +66,9 @@ def describe(spec: Any) -> dict[str, Any]:
 
 def main(folder: str, *hashes: str) -> None:
     with spack.environment.Environment(folder) as environment:
-        specs = [spec for spec in environment.all_specs() if spec.dag_hash() in hashes]
+        # The store also has the builds that `apply` has yet to add to the environment.
+        known = [*environment.all_specs(), *spack.store.STORE.db.query()]
+        specs = {spec.dag_hash(): spec for spec in known if spec.dag_hash() in hashes}.values()
         found = {
             spec.dag_hash(): describe(spec) for spec in specs if spec.external or spec.installed
         }

@@ -11,9 +11,12 @@ from typing import Any
 from stackops.base import files, paths, schemas
 from stackops.base.errors import StackopsError
 from stackops.compat import versions
-from stackops.modules import template
+from stackops.compat.roles import role_of
+from stackops.site import name_template
 
 FILE_NAME = "module-rules.yaml"
+# The loaded CUDA module chooses an MPI's build, so an MPI loads no CUDA of its own.
+_OF_ROLES: dict[str, Mapping[str, Any]] = {"mpi": {"mpi": True, "loads": []}}
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,10 @@ class Rules:
         return next((each[key] for each in reversed(self._documents) if key in each), None)
 
     def rule(self, name: str, version: str) -> Rule:
-        """`all`, then each file's entries for the package, then for this release of it."""
+        """`all`, its role, then the entries for the package, then for this release of it."""
         if (name, version) not in self._found:
             layers = [each.get("all") or {} for each in self._documents]
+            layers.append(_OF_ROLES.get(role_of(name), {}))
             for document in self._documents:
                 entries = (document.get("packages") or {}).items()
                 matching = [(key, each) for key, each in entries if _covers(key, name, version)]
@@ -81,7 +85,7 @@ def _read_checked(path: Path) -> Any:
         for place, rule in [("all", document.get("all")), *(document.get("packages") or {}).items()]
         if rule
         for text in (rule.get("module", ""), rule.get("path", ""), *rule.get("aliases", ()))
-        if (fault := template.fault(text))
+        if (fault := name_template.fault(text))
     ]
     if faults:
         raise StackopsError("\n  ".join([f"{path}:", *faults]))

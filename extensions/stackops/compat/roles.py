@@ -1,0 +1,46 @@
+"""The role that each package plays in a CUDA stack, by its name here or in Spack's repository."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+#: library: built by NVIDIA for each toolkit. helper: compiled again for each toolkit.
+#: runtime: comes with a compiler or the system. Any other package is an application.
+Role = Literal[
+    "toolkit", "library", "mpi", "helper", "framework", "compiler", "runtime", "application"
+]
+
+TOOLKIT = "cuda"
+
+#: The packages of each role, with the names that people know them by.
+PACKAGES: dict[Role, dict[str, str]] = {
+    "toolkit": {TOOLKIT: "CUDA"},
+    "library": {"cudnn": "cuDNN", "nccl": "NCCL"},
+    "mpi": {"openmpi": "Open MPI", "mvapich2": "MVAPICH2", "mvapich": "MVAPICH", "mpich": "MPICH"},
+    "helper": {"ucx": "UCX", "stackops-checks": "the check programs"},
+    "framework": {
+        "caffe": "Caffe",
+        "caffe2": "Caffe2",
+        "mxnet": "MXNet",
+        "py-chainer": "Chainer",
+        "py-cupy": "CuPy",
+        "py-jax": "JAX",
+        "py-tensorflow": "TensorFlow",
+        "py-tensorflow-gpu": "TensorFlow",
+        "py-torch": "PyTorch",
+        "pytorch": "PyTorch",
+        "torch": "Torch",
+    },
+    "compiler": {"gcc": "GCC"},
+    "runtime": {"gcc-runtime": "GCC's runtime", "glibc": "glibc"},
+}
+
+_ROLES = {name: role for role, names in PACKAGES.items() for name in names}
+
+
+def role_of(name: str) -> Role:
+    return _ROLES.get(name, "application")
+
+
+def title_of(name: str) -> str:
+    return PACKAGES.get(role_of(name), {}).get(name, name)
