@@ -50,7 +50,7 @@ def wheel(clone, tmp_path_factory):
 
 def install(python, source, folder):
     run(python, "-m", "venv", folder / "venv", cwd=folder)
-    run(folder / "venv/bin/pip", "install", "-q", source, cwd=folder)
+    tools.pip_install(folder / "venv", source)
     return folder / "venv/bin/stackops"
 
 

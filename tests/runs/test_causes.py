@@ -6,7 +6,6 @@ from stackops.compat.facts import Facts
 from stackops.runs.causes import diagnose
 from stackops.runs.child import Answer
 from support import tools
-from support.runs_stacks import real_toolkit
 
 
 def cause(output, status=1):
@@ -20,9 +19,7 @@ def runtime(path):
 
 
 def test_the_table_agrees_with_a_real_runtime():
-    version, prefix = real_toolkit()
-    if not version.startswith("13."):
-        pytest.skip("the table has the words of CUDA 13")
+    _, prefix = tools.cuda_toolkit()
     cudart = runtime(next(prefix.glob("lib*/libcudart.so*")))
     for row in Facts().rows("errors"):
         assert cudart.cudaGetErrorName(int(row["code"])).decode() == row["runtime"]

@@ -15,7 +15,6 @@ from support.runs_stacks import (
     faults,
     node_with,
     package,
-    real_toolkit,
     run_on,
     write_lock,
     write_program,
@@ -25,7 +24,7 @@ GPU_SOURCES = sorted(set(SOURCES.glob("*.c")) - {SOURCES / "mpi_check.c"})
 
 
 def test_the_host_code_is_c99_without_warnings():
-    headers = real_toolkit()[1] / "include"
+    headers = tools.cuda_toolkit()[1] / "include"
     strict = ["-std=gnu99", "-Wall", "-Wextra", "-Wc99-c11-compat", "-Werror", "-fsyntax-only"]
     subprocess.run(["gcc", *strict, "-isystem", headers, *GPU_SOURCES], check=True)
 
@@ -38,7 +37,7 @@ def test_the_kernels_file_is_cxx98(tmp_path):
         + re.sub(r"__(host|device|global|shared)__", "", text)
     )
     strict = ["-std=gnu++98", "-pedantic-errors", "-Wno-variadic-macros", "-fsyntax-only"]
-    folders = [f"-I{SOURCES}", "-isystem", real_toolkit()[1] / "include"]
+    folders = [f"-I{SOURCES}", "-isystem", tools.cuda_toolkit()[1] / "include"]
     subprocess.run(["g++", *strict, *folders, tmp_path / "kernel.cc"], check=True)
 
 
@@ -56,7 +55,7 @@ def test_every_call_is_in_the_runtime_of_cuda_9():
 def test_a_real_toolkit_builds_a_program_that_finds_no_driver(shared_cache, tmp_path):
     if os.path.exists("/dev/nvidiactl"):
         pytest.skip("needs a machine without a driver")
-    lock = write_lock(tmp_path / "x.lock", package("cuda", *real_toolkit()))
+    lock = write_lock(tmp_path / "x.lock", package("cuda", *tools.cuda_toolkit()))
     findings, _ = run_on(node_with(1), lock)
     assert faults(findings) == [("fail", "missing-library")]
     assert "libcuda.so.1" in findings[0].message

@@ -1,10 +1,7 @@
 """NVIDIA's own binaries and tools, as wheels, and cuobjdump's reading of them."""
 
 import re
-import shutil
 import subprocess
-
-import pytest
 
 from support import tools
 
@@ -32,14 +29,7 @@ def cupy_2018():
 
 
 def nvcc():
-    """This machine's nvcc, which must be new enough for the `f` targets."""
-    program = shutil.which("nvcc")
-    if not program:
-        pytest.skip("needs nvcc on PATH")
-    listed = subprocess.run([program, "--list-gpu-code"], capture_output=True, text=True).stdout
-    if not {"sm_75", "sm_103"} <= set(listed.split()):
-        pytest.skip("needs the nvcc of CUDA 12.9 or later")
-    return program
+    return tools.cuda_toolkit()[1] / "bin/nvcc"
 
 
 def newest_nvcc():

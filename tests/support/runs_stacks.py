@@ -6,25 +6,15 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from stackops.cli import Parser
 from stackops.compat.facts import Facts
 from stackops.compat.node import Gpu, Node
-from stackops.nodes.live import toolkit_on_path
 from stackops.runs.checks import add_run_options, run_checks
 from stackops.runs.compiler import SOURCES
 from stackops.stack.select import from_lock
+from support import tools
 
 STAND_INS = Path(__file__).with_name("stand_in_cuda")
-
-
-def real_toolkit():
-    """The version and prefix of this machine's toolkit."""
-    found = toolkit_on_path()
-    if not found:
-        pytest.skip("needs a CUDA toolkit on PATH")
-    return found[0], Path(found[1])
 
 
 def write_program(path, text):
@@ -41,7 +31,7 @@ def _library(source, output, *flags):
 
 def stand_in_toolkit(prefix):
     """Real headers around a stand-in nvcc, runtime, cuBLAS and driver library."""
-    headers = real_toolkit()[1] / "include"
+    headers = tools.cuda_toolkit()[1] / "include"
     prefix.mkdir(parents=True, exist_ok=True)
     (prefix / "include").symlink_to(headers)
     _library(STAND_INS / "cudart.c", prefix / "lib64" / "libcudart.so", f"-I{headers}")

@@ -131,12 +131,35 @@ def wheel(requirement, *pip_options):
 
 def installed_wheels(name, *requirements):
     """A folder with several wheels and their dependencies installed into it."""
+    return _once(name, requirements, lambda folder: _install_wheels(folder, requirements))
+
+
+def pip_install(venv, *arguments):
+    """Install into a virtual environment that a test has made."""
+    try:
+        _run(venv / "bin/python", "-m", "pip", "install", "-q", *arguments)
+    except OSError as error:
+        missing(f"cannot install {' '.join(map(str, arguments))}: {error}")
+
+
+def cuda_toolkit():
+    """The version and prefix of a toolkit from NVIDIA's wheels, whatever this machine has."""
+    version = "13.0.88"
+    compiler = (f"nvidia-{part}=={version}" for part in ("cuda-nvcc", "cuda-crt", "nvvm"))
+    wheels = (*compiler, "nvidia-cuda-runtime==13.0.96", "nvidia-cuda-cccl==13.0.85")
 
     def fetch(folder):
-        pip = (sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:")
-        _run(*pip, "--target", folder, *requirements)
+        _install_wheels(folder, wheels)
+        # A wheel cannot hold the links that nvcc and the linker look for.
+        (folder / "nvidia/cu13/lib64").symlink_to("lib")
+        (folder / "nvidia/cu13/lib/libcudart.so").symlink_to("libcudart.so.13")
 
-    return _once(name, requirements, fetch)
+    return version, _once("cuda-13.0", wheels, fetch) / "nvidia/cu13"
+
+
+def _install_wheels(folder, requirements):
+    pip = (sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:")
+    _run(*pip, "--target", folder, *requirements)
 
 
 def _wheel_name(requirement, pip_options):
