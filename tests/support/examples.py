@@ -64,6 +64,7 @@ def run(example, scratch):
         **{name: value for name, value in os.environ.items() if not name.startswith("SPACK_")},
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "HOME": str(scratch),
+        "COLUMNS": "100",
         "STACKOPS_SITE_DIR": str(scratch / "site"),
         # What a command says must not depend on what this checkout has built or downloaded.
         "STACKOPS_STATE": str(scratch / ".state"),
