@@ -30,13 +30,12 @@ def has_ended(pid):
 def test_a_failed_build_shows_users_nothing_and_the_next_run_finishes_and_undo_restores(site):
     first, old_hashes = site.seen_by_users, site.root_hashes
     site.plan("--cuda", "12.9")
-    site.orders.write_text("fail")
+    site.orders.write_text("fail once")
     failed = site.apply(status=1)
     assert "build-failed" in failed.stdout
     assert NEW_MPI in failed.stdout
     assert site.seen_by_users == first
 
-    site.orders.write_text("")
     done = site.apply()
     assert "[2/6] Solving: done before" in done.stderr
     assert site.modules["openmpi/4.1.4"] == [OLD_MPI, NEW_MPI]
@@ -46,6 +45,30 @@ def test_a_failed_build_shows_users_nothing_and_the_next_run_finishes_and_undo_r
 
     site.stackops("apply", "--undo", site.plan_file)
     assert site.seen_by_users == first
+
+
+GROUPED = """\
+spack:
+  specs:
+    - group: mpis
+      specs: [cuda@12.4.1, openmpi@4.1.4 +cuda ^cuda@12.4.1, openmpi@5.0.7 +cuda ^cuda@12.4.1]
+  concretizer: {unify: when_possible}
+  config: {concurrent_packages: 1}
+  view: false
+"""
+
+
+@pytest.mark.integration
+def test_in_a_new_group_a_failed_build_stops_no_other(tmp_path):
+    site = stand_in_site(tmp_path, GROUPED)
+    site.plan("--cuda", "12.9")
+    site.orders.write_text("fail once")
+    report = json.loads(site.apply("--format", "json", status=1).stdout)
+    assert len(site.builders) == 4
+    (fault,) = [each for each in report["findings"] if each["cause"] == "build-failed"]
+    assert fault["subject"].count("openmpi") == 1
+    site.apply()
+    assert len(site.builders) == 5
 
 
 @pytest.mark.integration
@@ -77,7 +100,8 @@ def test_signals_end_the_build_too_and_a_second_apply_is_kept_out(site):
             wait_for(lambda count=count: len(site.builders) > count)
             assert f"process {running.pid}" in site.apply(status=2).stderr
             assert (
-                "another apply" in site.stackops("apply", "--undo", site.plan_file, status=2).stderr
+                "another stackops"
+                in site.stackops("apply", "--undo", site.plan_file, status=2).stderr
             )
             running.send_signal(number)
             _, errors = running.communicate(timeout=60)

@@ -12,9 +12,7 @@ NOT_YET_CONVERTED = {
     "fleet",
     "bootstrap",
     "sources",
-    "modules",
     "spack_adapter",
-    "apply",
 }
 
 

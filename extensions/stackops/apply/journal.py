@@ -7,23 +7,18 @@
 
 from __future__ import annotations
 
-import errno
-import fcntl
-import json
-import os
 import shutil
-import socket
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from stackops.base import files, schemas
+from stackops.base import files, locks, stored
 from stackops.base.errors import StackopsError
 from stackops.plan import environment
 
-SCHEMA = 1
+_FORMAT = stored.Format("journal", "the journal of an apply", "phase")
 #: In the order of writing. Spack acts on a lock that is ahead of spack.yaml without a new solve.
 FILES = ("spack.lock", "spack.yaml")
 
@@ -45,8 +40,7 @@ class Record:
 
     def save(self) -> None:
         fields = {name: value for name, value in vars(self).items() if name != "place"}
-        text = json.dumps({"schema": SCHEMA, **fields}, indent=1)
-        files.write_whole(self.place / "journal.json", text + "\n")
+        _FORMAT.write(self.place / "journal.json", fields)
 
     def reach(self, phase: Phase) -> None:
         self.phase = phase
@@ -96,10 +90,7 @@ def _numbers(folder: Path) -> list[int]:
 
 
 def read(path: Path) -> Record:
-    fields = files.read_json(path)
-    schemas.check(fields, "journal", path)
-    del fields["schema"]
-    return Record(path.parent, **fields)
+    return Record(path.parent, **_FORMAT.read(path))
 
 
 def last(folder: Path) -> Record | None:
@@ -120,27 +111,6 @@ def begin(folder: Path, after: Mapping[str, bytes], plan: str, summary: str, roo
     return record
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Refuse a second apply on an environment. A killed one's lock goes with its process."""
-    path = folder / ".stackops" / "apply.lock"
-    try:
-        path.parent.mkdir(exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    except OSError as error:
-        raise StackopsError(f"cannot change {folder}: {error.strerror}") from None
-    try:
-        try:
-            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno not in (errno.EAGAIN, errno.EACCES):
-                raise StackopsError(f"cannot lock {path}: {error.strerror}") from None
-            holder = os.read(descriptor, 200).decode(errors="replace").strip() or "just started"
-            raise StackopsError(
-                f"another apply is working on {folder} ({holder}); run this when it has ended"
-            ) from None
-        os.ftruncate(descriptor, 0)
-        os.write(descriptor, f"process {os.getpid()} on {socket.gethostname()}\n".encode())
-        yield
-    finally:
-        os.close(descriptor)
+def locked(folder: Path) -> AbstractContextManager[None]:
+    """Refuse a second apply on an environment."""
+    return locks.locked(folder / ".stackops" / "apply.lock", folder, wait=False)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from stackops.base import files
 from stackops.base.errors import StackopsError
+from stackops.base.messages import progress
 from stackops.commands import options
 from stackops.commands.modules import add_source_options, chosen_sources
 from stackops.modules import table_formats
-from stackops.modules.messages import progress
 from stackops.modules.tables import make_tables
 from stackops.report import layout
 from stackops.site import site_yaml

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stackops.base.errors import StackopsError
+from stackops.base.messages import refuse_all
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts, Toolkit
 from stackops.modules import short_names
 from stackops.modules.entry import Entry, from_builds
-from stackops.modules.messages import refuse_all
 from stackops.modules.tree import Choice, Module, Tree, folders_of, name_key
 from stackops.site import name_template
 from stackops.site.module_rules import Rule, Rules, load_rules

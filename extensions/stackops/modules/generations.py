@@ -6,8 +6,6 @@ ROOT/generations/3/{generation.json,modules/}
 
 from __future__ import annotations
 
-import errno
-import fcntl
 import hashlib
 import json
 import os
@@ -18,13 +16,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from stackops.base import files
+from stackops.base import files, locks, stored
 from stackops.base.errors import StackopsError
-from stackops.modules import disk
-from stackops.modules.messages import progress, warn
+from stackops.base.messages import warn
 from stackops.modules.tree import Tree
 
-SCHEMA = 1
+_FORMAT = stored.Format("generation", "the record of a generation", "tree")
 _RECORD = "generation.json"
 _LIVE = re.compile(r"generations/([0-9]+)/modules")
 
@@ -36,7 +33,7 @@ class Generation:
     previous: int | None
     published: str
     user: str
-    #: The folder of the documented paths.
+    #: The directory with the links to the builds.
     apps: str
     tree: Tree
 
@@ -70,17 +67,12 @@ def _digest(fields: Mapping[str, object]) -> str:
 
 
 def record_text(generation: Generation) -> str:
-    fields = vars(generation)
-    return json.dumps({"schema": SCHEMA, "sha256": _digest(fields), **fields}) + "\n"
+    return _FORMAT.text({"sha256": _digest(vars(generation)), **vars(generation)}, indent=None)
 
 
 def read_record(path: Path) -> Generation:
-    fields = files.read_json(path)
-    if not isinstance(fields, dict) or "schema" not in fields:
-        raise StackopsError(f"{path} is not the record of a generation")
-    if (schema := fields.pop("schema")) != SCHEMA:
-        raise StackopsError(f"{path} has format {schema!r:.20}, and this stackops reads {SCHEMA}")
-    if fields.pop("sha256", None) != _digest(fields):
+    fields = _FORMAT.read(path)
+    if fields.pop("sha256") != _digest(fields):
         raise StackopsError(f"{path} is damaged or was edited: its checksum is wrong")
     return Generation(**fields)
 
@@ -88,7 +80,7 @@ def read_record(path: Path) -> Generation:
 def read(root: Path, number: int) -> Generation:
     if not folder_of(root, number).is_dir():
         kept = ", ".join(map(str, numbers(root))) or "none"
-        raise StackopsError(f"{root} has no generation {number}; it keeps: {kept}")
+        raise StackopsError(f"{root} has no generation {number}; its generations are: {kept}")
     return read_record(folder_of(root, number) / _RECORD)
 
 
@@ -100,7 +92,7 @@ def read_live(root: Path) -> Generation:
 
 
 def read_all(root: Path) -> dict[int, Generation]:
-    """The kept generations. One that is damaged must not stand in the way of its cure."""
+    """The kept generations. A damaged one is skipped, so that a rollback can still replace it."""
     found = {}
     for number in numbers(root):
         try:
@@ -114,29 +106,31 @@ def read_all(root: Path) -> dict[int, Generation]:
 def locked(root: Path) -> Iterator[None]:
     """Wait for the other writers of this root. A killed one's lock goes with its process."""
     live_number(root)
-    disk.make_folders(root / "generations")
-    descriptor = os.open(root / ".lock", os.O_RDWR | os.O_CREAT, 0o664)
-    try:
-        if (status := os.fstat(descriptor)).st_uid == os.geteuid():
-            os.fchmod(descriptor, status.st_mode & 0o777 | disk.READABLE)
-        try:
-            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno not in (errno.EAGAIN, errno.EACCES):
-                raise StackopsError(
-                    f"cannot lock {root}: {error.strerror}; mount it with locks (Lustre: -o flock)"
-                ) from None
-            progress(f"waiting for another stackops that is changing {root}")
-            fcntl.lockf(descriptor, fcntl.LOCK_EX)
+    files.make_public_directories(root / "generations")
+    with locks.locked(root / ".lock", root, wait=True):
         shutil.rmtree(_aside(root), ignore_errors=True)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def _aside(root: Path) -> Path:
     """Where a generation is while it is written or deleted."""
     return root / "generations" / ".aside"
+
+
+def _write_new_files(draft: Path, texts: Mapping[str, str]) -> None:
+    parents = sorted({os.path.dirname(name) for name in texts})
+    made = [each for parent in parents for each in files.make_public_directories(draft / parent)]
+    paths = [os.path.join(draft, name) for name in texts]
+    for path, text in zip(paths, texts.values()):
+        try:
+            with open(path, "xb") as file:
+                os.fchmod(file.fileno(), files.READABLE)
+                file.write(text.encode())
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, path) from None
+    # Flushing afterwards is faster: one commit of the file system's journal covers all files.
+    for written in (*paths, *map(str, (*made, draft / "modules", draft))):
+        files.flush(written)
 
 
 @contextmanager
@@ -145,19 +139,17 @@ def drafted(root: Path, generation: Generation, texts: Mapping[str, str]) -> Ite
     draft = _aside(root)
     try:
         contents = {f"modules/{name}": text for name, text in texts.items()}
-        disk.make_folders(draft / "modules")
-        disk.write_all(draft, {**contents, _RECORD: record_text(generation)})
-        disk.flush(draft / "modules")
-        disk.flush(draft)
+        files.make_public_directories(draft / "modules")
+        _write_new_files(draft, {**contents, _RECORD: record_text(generation)})
         yield draft / "modules"
         draft.rename(folder_of(root, generation.number))
-        disk.flush(draft.parent)
+        files.flush(draft.parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
 def differing(root: Path, number: int, texts: Mapping[str, str]) -> list[str]:
-    """The files that a kept generation lacks, or holds with another text."""
+    """The files that are missing from a kept generation, or that have another text there."""
     tree = folder_of(root, number) / "modules"
 
     def holds(name: str) -> bool:
@@ -173,15 +165,15 @@ def amend(root: Path, generation: Generation, texts: Mapping[str, str]) -> None:
     """Bring a kept generation up to `texts`, one whole file at a time."""
     folder = folder_of(root, generation.number)
     for name in differing(root, generation.number, texts):
-        disk.make_folders((folder / "modules" / name).parent)
-        files.write_whole(folder / "modules" / name, texts[name], disk.READABLE)
+        files.make_public_directories((folder / "modules" / name).parent)
+        files.write_whole(folder / "modules" / name, texts[name], files.READABLE)
     if read(root, generation.number) != generation:
-        files.write_whole(folder / _RECORD, record_text(generation), disk.READABLE)
+        files.write_whole(folder / _RECORD, record_text(generation), files.READABLE)
 
 
 def switch(root: Path, number: int) -> None:
-    disk.point(root / "current", f"generations/{number}/modules")
-    disk.flush(root)
+    files.replace_link(root / "current", f"generations/{number}/modules")
+    files.flush(root)
 
 
 def delete(root: Path, number: int) -> None:

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stackops.base import files
-from stackops.modules.disk import READABLE, make_folders
-from stackops.modules.messages import warn
+from stackops.base.messages import some, warn
 from stackops.modules.tree import Tree
 
 
@@ -27,13 +26,15 @@ def keep_builds(root: Path, trees: Iterable[Tree]) -> None:
     from stackops.spack_adapter import process
 
     if not process.find_spack():
-        warn("no Spack was found, so nothing keeps `spack gc` from the published builds")
+        warn("no Spack was found, so the published builds are not protected from `spack gc`")
         return
-    make_folders(folder)
+    files.make_public_directories(folder)
     prefixes = {digest: choice["prefix"] for digest, choice in builds.items()}
-    files.write_whole(folder / "wanted.json", json.dumps(prefixes), READABLE)
+    files.write_whole(folder / "wanted.json", json.dumps(prefixes), files.READABLE)
     answer = process.ask("keep_builds", folder, job="protecting the builds from `spack gc`")
     if unknown := sorted({builds[digest]["label"] for digest in answer["unknown"]}):
-        warn(f"not in this Spack's store, so not protected from `spack gc`: {', '.join(unknown)}")
+        warn(
+            f"builds outside this Spack's store are not protected from `spack gc`: {some(unknown)}"
+        )
     if answer["unregistered"]:
-        warn(f"{answer['unregistered']}; so add `-e {folder}` to every `spack gc -E`")
+        warn(f"{answer['unregistered']}; therefore, add `-e {folder}` to every `spack gc -E`")

@@ -5,18 +5,17 @@ ROOT/links.json notes each link and folder before it is made. Nothing else is ev
 
 from __future__ import annotations
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from stackops.base import files
-from stackops.base.errors import StackopsError
-from stackops.modules import disk
-from stackops.modules.messages import warn
+from stackops.base import files, stored
+from stackops.base.messages import warn
 from stackops.modules.tree import Tree, folders_of
 
-SCHEMA = 1
+_FORMAT = stored.Format(
+    "module-links", "a list of links", "links", "Remove that file, and the links that it lists."
+)
 
 
 def _wanted(tree: Tree, apps: Path) -> dict[str, str]:
@@ -40,21 +39,13 @@ class Ledger:
         self.links: dict[str, list[str]] = {}
         self.folders: set[str] = set()
         if self.path.exists():
-            try:
-                noted = files.read_json(self.path)
-                if noted["schema"] != SCHEMA:
-                    raise StackopsError(f"{self.path} has a format that this stackops cannot read")
-                self.links = {link: list(targets) for link, targets in noted["links"].items()}
-                self.folders = set(noted["folders"])
-            except (StackopsError, KeyError, TypeError, AttributeError) as error:
-                cause = error if isinstance(error, StackopsError) else f"{self.path} is damaged"
-                raise StackopsError(f"{cause}; remove it, and the links that it lists") from None
+            noted = _FORMAT.read(self.path)
+            self.links, self.folders = noted["links"], set(noted["folders"])
 
     def save(self) -> None:
-        noted = {"schema": SCHEMA, "links": self.links, "folders": sorted(self.folders)}
-        text = json.dumps(noted) + "\n"
-        if not self.path.exists() or self.path.read_text() != text:
-            files.write_whole(self.path, text, disk.READABLE)
+        text = _FORMAT.text({"links": self.links, "folders": sorted(self.folders)}, indent=None)
+        if not self.path.exists() or self.path.read_bytes() != text.encode():
+            files.write_whole(self.path, text, files.READABLE)
 
     def made(self, link: str) -> bool:
         return os.path.islink(link) and os.readlink(link) in self.links.get(link, ())
@@ -78,7 +69,7 @@ class Ledger:
             elif not os.path.lexists(link):
                 pending[link] = prefix
             elif os.path.realpath(link) != os.path.realpath(prefix):
-                warn(f"{link} was not made by stackops, so it stays; its build is {prefix}")
+                warn(f"{link} was not made by stackops, so it stays and does not lead to {prefix}")
         return pending
 
     def update(self, tree: Tree, apps: Path) -> None:
@@ -94,12 +85,12 @@ class Ledger:
         self.save()
         for link, prefix in pending.items():
             try:
-                disk.make_folders(Path(link).parent)
+                files.make_public_directories(Path(link).parent)
                 if self.made(link):
-                    disk.point(Path(link), prefix)
+                    files.replace_link(Path(link), prefix)
                 else:
                     os.symlink(prefix, link)
                 self.links[link] = [prefix]
             except (FileExistsError, NotADirectoryError):
-                warn(f"there is no link {link}: a file that stackops did not make is in its way")
+                warn(f"the link {link} was not made, because another file is in its way")
         self.save()

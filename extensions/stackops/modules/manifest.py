@@ -10,9 +10,9 @@ from typing import Any
 
 from stackops.base import files, schemas
 from stackops.base.errors import StackopsError
+from stackops.base.messages import refuse_all, warn
 from stackops.modules.catalog import name_entries
 from stackops.modules.entry import Entry, from_builds
-from stackops.modules.messages import refuse_all, warn
 from stackops.site.module_rules import Rules, load_rules
 from stackops.stack import select
 from stackops.stack.run_environment import ask_recipes, recipe_change

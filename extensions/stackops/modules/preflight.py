@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from stackops.base.errors import StackopsError
+from stackops.base.messages import refuse_all, warn
 from stackops.modules import tcl
-from stackops.modules.messages import refuse_all, warn
 from stackops.modules.tree import Choice, Tree
 
 

@@ -9,15 +9,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from stackops.base import files
 from stackops.base.errors import StackopsError
-from stackops.modules import disk, generations, modulefiles, preflight
+from stackops.base.messages import refuse_all, warn
+from stackops.modules import generations, modulefiles, preflight
 from stackops.modules.catalog import make_tree
 from stackops.modules.diff import Difference, differences
 from stackops.modules.entry import Entry
 from stackops.modules.generations import Generation
 from stackops.modules.keep import keep_builds
 from stackops.modules.links import Ledger
-from stackops.modules.messages import refuse_all, warn
 from stackops.modules.tree import Tree, empty_tree, folders_of
 from stackops.site.module_rules import Rules, load_rules
 from stackops.site.site_facts import load_facts
@@ -188,6 +189,6 @@ def prune(root: Path, keep: int) -> list[int]:
         order += [number for number in reversed(generations.numbers(root)) if number not in order]
         for number in order[keep:]:
             generations.delete(root, number)
-        disk.flush(root / "generations")
+        files.flush(root / "generations")
         keep_builds(root, [readable[number].tree for number in order[:keep] if number in readable])
     return sorted(order[keep:])

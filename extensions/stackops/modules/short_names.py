@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from stackops.base.errors import nearest
-from stackops.modules.messages import refuse_all, warn
+from stackops.base.messages import refuse_all, warn
 from stackops.modules.tree import Module, Tree, folders_of, name_key, resolve
 from stackops.site.module_rules import Rules
 

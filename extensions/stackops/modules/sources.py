@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stackops.base.errors import StackopsError
+from stackops.base.messages import progress
 from stackops.modules import generations, manifest
 from stackops.modules.catalog import make_tree
 from stackops.modules.entry import Entry, from_builds
-from stackops.modules.messages import progress
 from stackops.modules.tree import Tree, empty_tree
 from stackops.site.module_rules import Rules
 from stackops.site.site_facts import load_facts

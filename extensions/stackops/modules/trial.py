@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from stackops.modules.messages import progress, refuse_all
+from stackops.base import processes
+from stackops.base.messages import progress, refuse_all
 from stackops.modules.tree import Choice, Tree, companions
 
 _SECONDS = 120
@@ -36,31 +36,27 @@ def module_programs() -> dict[str, str]:
     return {name: path for name, path in places.items() if path and os.access(path, os.X_OK)}
 
 
-def _variables(listing: bytes) -> dict[bytes, bytes]:
-    return dict(line.partition(b"=")[::2] for line in listing.split(b"\0"))
+def _variables(listing: str) -> dict[str, str]:
+    return dict(line.partition("=")[::2] for line in listing.split("\0"))
 
 
 def _fault(program: str, start: dict[str, str], names: list[str], choice: Choice) -> str | None:
     command = ["/bin/sh", "-c", _SCRIPT, "load-test", program, *names]
-    try:
-        done = subprocess.run(
-            command, env=start, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        return f"no answer in {_SECONDS} s"
+    done = processes.run(command, _SECONDS, env=start)
+    if done.timed_out:
+        return f"it did not end within {_SECONDS} s"
     if done.returncode:
-        return " ".join(done.stderr.decode(errors="replace").split())[:400] or "it failed"
-    loaded, purged = map(_variables, done.stdout.split(b"\0\0", 1))
+        return " ".join(done.stderr.split())[:400] or "it failed without a message"
+    loaded, purged = map(_variables, done.stdout.split("\0\0", 1))
     for action, variable, value, separator in choice["changes"]:
-        key, expected = variable.encode(), value.encode()
-        held = loaded.get(key, b"")
+        held = loaded.get(variable, "")
+        parts = [held] if action == "set" else held.split(separator)
         # Lmod tidies the slashes of a path.
-        parts = [held] if action == "set" else held.split(separator.encode())
-        if value and os.path.normpath(expected) not in map(os.path.normpath, parts):
-            return f"{variable} lacks {value}"
-        before = start.get(variable, "").encode().split(b":")
-        if expected not in (b"", *before) and expected in purged.get(key, b"").split(b":"):
-            return f"{variable} still holds {value} after the unload"
+        if value and os.path.normpath(value) not in map(os.path.normpath, parts):
+            return f"{value} is missing from {variable}"
+        before = start.get(variable, "").split(":")
+        if value not in ("", *before) and value in purged.get(variable, "").split(":"):
+            return f"{variable} still contains {value} after the unload"
     return None
 
 
@@ -90,7 +86,7 @@ def load_test(folder: Path, tree: Tree, names: Iterable[str]) -> None:
             progress(f"load-testing {len(builds)} builds in {title}")
             results = pool.map(partial(_fault, program, start), *zip(*builds))
             faults = [
-                f"module load {' '.join(load)}: {fault}"
+                f"`module load {' '.join(load)}`: {fault}"
                 for (load, _), fault in zip(builds, results)
                 if fault
             ]

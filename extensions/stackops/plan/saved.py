@@ -9,13 +9,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from stackops.base import files, ranges, schemas
+from stackops.base import ranges, stored
 from stackops.base.errors import StackopsError
 from stackops.plan import environment
 from stackops.plan.change import Change, Replacement, Root, Step
 from stackops.plan.plan import Plan
 
-FORMAT, SCHEMA = "stackops-plan", 1
+_FORMAT = stored.Format(
+    "plan", "a saved plan", "format", "To save a plan, run `stackops plan` with `-o FILE`."
+)
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,7 @@ def _packed(nodes: tuple[str, ...]) -> str | list[str]:
 
 def write(path: Path, plan: Plan, folder: Path, nodes: Mapping[str, Any]) -> None:
     document = {
-        "format": FORMAT,
-        "schema": SCHEMA,
+        "format": "stackops-plan",
         "summary": plan.summary,
         "verdict": plan.verdict,
         "environment": {"path": str(folder), "files": environment.fingerprint(folder)},
@@ -54,7 +55,7 @@ def write(path: Path, plan: Plan, folder: Path, nodes: Mapping[str, Any]) -> Non
         "steps": [{**vars(step), "nodes": _packed(step.nodes)} for step in plan.steps],
         "change": asdict(plan.change),
     }
-    files.write_whole(path, json.dumps(document, indent=1) + "\n")
+    _FORMAT.write(path, document)
 
 
 def _step(fields: Mapping[str, Any]) -> Step:
@@ -81,12 +82,7 @@ def _change(fields: Mapping[str, Any]) -> Change:
 
 
 def read(path: Path) -> SavedPlan:
-    document = files.read_json(path)
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise StackopsError(f"{path} is not a saved plan; `stackops plan ... -o FILE` writes one")
-    if (schema := document.get("schema")) != SCHEMA:
-        raise StackopsError(f"{path} has format {schema!r:.20}, and this stackops reads {SCHEMA}")
-    schemas.check(document, "plan", path)
+    document = _FORMAT.read(path)
     if document["change"]["add"] and not document["change"]["cuda"]:
         raise StackopsError(f"{path} is damaged: it adds builds, but names no CUDA for them")
     return SavedPlan(

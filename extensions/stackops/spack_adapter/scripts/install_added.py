@@ -1,10 +1,12 @@
-"""Install some roots of a lock that an environment has yet to take: ENV LOCK HASH...
+"""Install some roots of a lock that an environment does not have yet: ENV LOCK HASH...
 
 The environment gives the configuration, so a store named by a relative path is the right one.
-None of its files or views is written.
+None of its files or views is written. A build that fails stops only those that need it.
 """
 
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import spack.environment
@@ -12,6 +14,8 @@ import spack.environment
 folder, lock, *hashes = sys.argv[1:]
 environment = spack.environment.Environment(folder)
 spack.environment.activate(environment)
-environment._read_lockfile(Path(lock).read_text(encoding="utf-8"))
-roots = [spec for spec in environment.concrete_roots() if spec.dag_hash() in hashes]
-environment.install_specs(roots, fail_fast=True)
+with tempfile.TemporaryDirectory() as reader:
+    Path(reader, "spack.yaml").write_text("spack: {view: false}\n")
+    shutil.copy(lock, Path(reader, "spack.lock"))
+    solved = spack.environment.Environment(reader).concrete_roots()
+environment.install_specs([spec for spec in solved if spec.dag_hash() in hashes], explicit=hashes)

@@ -9,7 +9,8 @@ from spack_repo.stand_in.build_systems.plain import Package
 class Openmpi(Package):
     """A stand-in for an MPI. The file $STAND_IN_ORDERS can make it fail, hang or lose CUDA."""
 
-    version("4.1.4")
+    version("5.0.7")
+    version("4.1.4", preferred=True)
     variant("cuda", default=False, description="Write the header of a CUDA-aware build")
     depends_on("cuda", when="+cuda")
     conflicts("^cuda@12.6", msg="something that only the recipe knows")
@@ -18,7 +19,8 @@ class Openmpi(Package):
         orders = Path(os.environ["STAND_IN_ORDERS"])
         with orders.with_name("builds.log").open("a") as log:
             print(os.getpid(), file=log)
-        if orders.read_text() == "fail":
+        if orders.read_text() == "fail once":
+            orders.write_text("")
             raise InstallError("the stand-in was told to fail")
         while orders.read_text() == "hang":
             time.sleep(0.1)
