@@ -79,7 +79,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\(docs/([\w.-]+\.md)", docs.PAGES[0].read_text()))
-    assert listed == {page.name for page in docs.PAGES[1:]}
+    assert listed == {page.name for page in docs.MANUAL}
 
 
 def test_the_command_reference_is_current():

@@ -10,7 +10,7 @@ import pytest
 
 from stackops.base import paths
 from support import tools
-from support.checkout import fresh_clone
+from support.checkout import fresh_clone, status_of_verify
 from support.made_binaries import container, library, sass
 
 
@@ -28,9 +28,7 @@ def run(*command, cwd, status=0, **variables):
         capture_output=True,
         text=True,
     )
-    assert done.returncode in (status if isinstance(status, tuple) else (status,)), (
-        done.stdout + done.stderr
-    )
+    assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
 
 
@@ -131,4 +129,6 @@ def test_a_sites_own_spack_gets_the_extension_and_builds_a_new_stack(wheel, tmp_
     assert "WARN: abci" in as_site(spack, "stackops", "verify", "-e", "abci", "--site")
     assert "Fitted it" in as_site(spack, "stackops", "init", "stack")
     as_site(spack, "-e", "stack", "install")
-    assert "2 ranks" in as_site(spack, "-e", "stack", "stackops", "verify", "--run", status=(0, 3))
+    assert "2 ranks" in as_site(
+        spack, "-e", "stack", "stackops", "verify", "--run", status=status_of_verify()
+    )

@@ -8,6 +8,7 @@ from functools import cache
 import pytest
 
 from stackops.base import paths
+from stackops.spack_adapter import workstation
 
 
 def fresh_clone(folder):
@@ -46,3 +47,8 @@ def shell(script, cwd, **variables):
 def quickstart():
     """The one run of ./quickstart that installs `workstation` in this checkout."""
     return shell("./quickstart", paths.ROOT, STACKOPS_STATE=str(paths.state()))
+
+
+def status_of_verify():
+    """That of `verify --run` on a healthy `workstation`: unknown with a toolkit and no GPU."""
+    return 3 if workstation.host_toolkit() and not os.path.exists("/dev/nvidiactl") else 0

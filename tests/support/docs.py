@@ -5,7 +5,8 @@ import argparse
 from stackops import cli
 from stackops.base import paths
 
-PAGES = [paths.ROOT / "README.md", *sorted((paths.ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((paths.ROOT / "docs").glob("*.md"))
+PAGES = [paths.ROOT / "README.md", paths.ROOT / "CHANGELOG.md", *MANUAL]
 COMMANDS_PAGE = paths.ROOT / "docs" / "commands.md"
 _GENERATED = "<!-- From here on, generated from the parsers by tests/refresh_docs.py. -->\n"
 
