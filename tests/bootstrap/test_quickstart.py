@@ -5,7 +5,7 @@ import os
 import pytest
 
 from stackops.base import paths
-from support.checkout import fresh_clone, quickstart, shell
+from support.checkout import fresh_clone, quickstart, shell, status_of_verify
 
 
 @pytest.mark.integration
@@ -40,5 +40,5 @@ def test_the_main_job():
     assert "gives mpirun (Open MPI) 4.1" in quickstart().stdout
     job = ". ./activate && spack env activate workstation && spack install && spack stackops verify"
     done = shell(f"{job} --run", paths.ROOT, **state)
-    assert done.returncode in (0, 3), done.stdout + done.stderr
+    assert done.returncode == status_of_verify(), done.stdout + done.stderr
     assert "2 ranks" in done.stdout

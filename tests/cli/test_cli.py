@@ -58,10 +58,10 @@ def test_a_full_disk_is_named():
 
 
 @pytest.mark.spack
-@pytest.mark.parametrize("words", [WHAT_IF, ("verify", "-e", "abcj")])
-def test_spack_stackops_is_the_same_program(stackops, words):
+@pytest.mark.parametrize(("words", "status"), [(WHAT_IF, 1), (("verify", "-e", "abcj"), 2)])
+def test_spack_stackops_is_the_same_program(stackops, words, status):
     inside, alone = process.run("stackops", *words, job="test", check=False), stackops(*words)
-    assert alone.returncode in (1, 2)
+    assert alone.returncode == status
     assert (inside.returncode, inside.stdout, inside.stderr) == (
         alone.returncode,
         alone.stdout,

@@ -15,6 +15,7 @@ from stackops.sources.fill import fetch_first
 from stackops.sources.mirror import default_folder
 from stackops.spack_adapter import process, workstation
 from support import tools
+from support.checkout import status_of_verify
 
 _NO_NETWORK = ["unshare", "--net", "--map-root-user"]
 # MPI's ranks still talk to each other over the loopback interface, which starts switched off.
@@ -98,6 +99,6 @@ def concretized_workstation(root, **options):
 def require_working_mpi(side):
     """`verify --run` finds no fault. Without a GPU its verdict is `unknown`, not `ok`."""
     done = side.stackops("verify", "--run", "--format", "json", check=False)
-    assert done.returncode in (0, 3), done.stdout + done.stderr
+    assert done.returncode == status_of_verify(), done.stdout + done.stderr
     checks = json.loads(done.stdout)["checks"]
     assert [each["status"] for each in checks if each["check"] == "mpi"] == ["ok"], done.stdout
