@@ -28,6 +28,7 @@ COMMANDS = {
     "guard": "print a script that keeps jobs off failing nodes (NHC, Slurm, Grid Engine)",
     "collect": "save what this node reports about itself",
     "samples": "make a private, buildable copy of the CUDA samples",
+    "preflight": "say all that this host lacks for an install, before anything is built",
     "mirror": "list, download and add the sources that an install needs",
     "init": "start a site's own stack",
     "completion": "print shell completion",

@@ -10,7 +10,8 @@ import pytest
 
 from stackops.base import paths
 from stackops.base.errors import StackopsError
-from stackops.bootstrap import prerequisites, spack_setup, steps
+from stackops.bootstrap import spack_setup, steps
+from stackops.spack_adapter.system_packages import require_tools
 
 
 @pytest.fixture(autouse=True)
@@ -88,11 +89,13 @@ def test_a_server_that_never_answers_is_given_up(tmp_path, monkeypatch):
 def test_missing_programs_are_named_with_their_packages(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(StackopsError, match=r"(?s)needs git, g\+\+.*dnf install git gcc-c\+\+"):
-        prerequisites.require(["git", "g++"], "This")
+        require_tools(["git", "g++"], "This")
 
 
 def test_a_failed_step_shows_the_end_of_its_log():
-    with pytest.raises(StackopsError, match=r"(?s)job failed; the end of .*job\.log.*the cause"):
+    with pytest.raises(
+        StackopsError, match=r"(?s)job failed; this is the end of .*job\.log.*the cause"
+    ):
         steps.logged("job", "sh", "-c", "echo the cause >&2; exit 1")
 
 

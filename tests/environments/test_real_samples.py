@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from stackops.base import paths
-from stackops.spack_adapter import workstation
+from stackops.spack_adapter import local_settings
 from support import tools
 from support.frameworks import Installation, write_environment
 
@@ -41,7 +41,7 @@ def debian_samples(folder):
 
 @pytest.mark.workstation
 def test_nvidias_samples_build_in_the_stack_and_in_a_users_copy(tmp_path, stackops):
-    toolkit = workstation.host_toolkit()
+    toolkit = local_settings.host_toolkit()
     wrappers = paths.state().glob("store/*/openmpi-4.1*/bin/mpicxx")
     mpi = next((wrapper.parents[1] for wrapper in wrappers), None)
     if not (toolkit and mpi):

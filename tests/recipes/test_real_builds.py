@@ -8,7 +8,7 @@ import pytest
 from stackops.base import paths
 from stackops.binaries.scan import scan_paths
 from stackops.sources.fill import fetch_first
-from stackops.spack_adapter import process, reference, workstation
+from stackops.spack_adapter import local_settings, process, reference, workstation
 from support import environments, tools
 from support.recipes import find_externals
 
@@ -62,13 +62,13 @@ def test_its_ompi_info_shows_grid_engine_and_cuda(installed_workstation, tmp_pat
     prefix = spack(installed_workstation, "location", "-i", "openmpi").strip()
     spec = find_externals(tmp_path, ["openmpi"], prefix)["openmpi"][prefix]
     assert "schedulers:=sge" in spec
-    assert ("+cuda" in spec) == bool(workstation.host_toolkit())
+    assert ("+cuda" in spec) == bool(local_settings.host_toolkit())
 
 
 @pytest.mark.workstation
 def test_the_systems_gcc_and_toolkit_pass_their_tests(installed_workstation):
     assert standalone_tests(installed_workstation, "gcc")["test_compilers"] == "PASSED"
-    if workstation.host_toolkit():
+    if local_settings.host_toolkit():
         assert standalone_tests(installed_workstation, "cuda")["test_runtime_version"] == "PASSED"
 
 
@@ -97,7 +97,7 @@ def test_the_verbs_recipe_takes_the_systems_copy_or_names_its_package(tmp_path):
 
 @pytest.mark.slow
 def test_nccl_builds_from_source_for_one_architecture(tmp_path):
-    toolkit = workstation.host_toolkit() or pytest.skip("needs a CUDA toolkit")
+    toolkit = local_settings.host_toolkit() or pytest.skip("needs a CUDA toolkit")
     if int(toolkit.version.split(".")[0]) < 12:
         pytest.skip("NCCL 2.29 needs CUDA 12 or newer")
     source("nccl", "2.29.7-1", suites=["sid"])

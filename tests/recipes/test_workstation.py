@@ -8,7 +8,7 @@ import yaml
 
 from stackops.base import paths
 from stackops.base.errors import StackopsError
-from stackops.spack_adapter import reference, toolkits, workstation
+from stackops.spack_adapter import local_settings, reference, toolkits, workstation
 from support.recipes import script, stand_in_toolkit
 
 # What `spack fetch` does with each node.
@@ -41,8 +41,8 @@ class Machine:
         with self.patch() as patch:
             patch.setenv("PATH", str(self.root / "bin"))
             patch.setenv("STACKOPS_STATE", str(self.root / "state"))
-            patch.setattr(workstation, "DEFAULT_NVCC", str(self.root / "none"))
-            patch.setattr(workstation.process, "run", lambda *a, **_: self.spack_calls.append(a))
+            patch.setattr(local_settings, "DEFAULT_NVCC", str(self.root / "none"))
+            patch.setattr(local_settings.process, "run", lambda *a, **_: self.spack_calls.append(a))
             return workstation.fit(self.folder, openmpi)
 
     @property
@@ -81,7 +81,7 @@ def test_a_toolkit_that_refuses_the_gcc_still_gives_a_cuda_aware_mpi(machine):
 
 def test_a_missing_compiler_is_named_with_its_package(machine):
     (machine.root / "bin/g++").unlink()
-    with pytest.raises(StackopsError, match=r"g\+\+ is missing.*gcc-c\+\+"):
+    with pytest.raises(StackopsError, match=r"(?s)needs g\+\+.*gcc-c\+\+"):
         machine.fit()
 
 

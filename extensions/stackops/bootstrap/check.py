@@ -12,8 +12,9 @@ import sys
 
 from stackops.base import paths
 from stackops.base.errors import StackopsError
+from stackops.base.messages import say
 from stackops.bootstrap import python_env, spack_setup
-from stackops.bootstrap.steps import alone, guarded, say, step
+from stackops.bootstrap.steps import alone, guarded, step
 from stackops.spack_adapter import process
 
 _MOST_WORKERS = 8

@@ -5,16 +5,16 @@ from __future__ import annotations
 import argparse
 import os
 import shutil
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from stackops.base import paths
+from stackops.base import messages, paths, processes
 from stackops.base.errors import StackopsError
-from stackops.bootstrap import prerequisites
-from stackops.bootstrap.steps import logged, say, step
+from stackops.bootstrap.progress import Progress
+from stackops.bootstrap.steps import logged, step
 from stackops.spack_adapter import process, release
+from stackops.spack_adapter.system_packages import require_tools
 
 _REACH_SECONDS = 12
 _COPIED = ".stackops-copy"
@@ -114,7 +114,7 @@ def _has_commit(source: Path, commit: str) -> bool:
     if not shutil.which("git") or not any((source / name).exists() for name in (".git", "HEAD")):
         return False
     command = ["git", "-C", str(source), "cat-file", "-e", f"{commit}^{{commit}}"]
-    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+    return processes.run(command, 60).returncode == 0
 
 
 def _take(part: Part, source: Path) -> None:
@@ -123,7 +123,7 @@ def _take(part: Part, source: Path) -> None:
         _fetch(part, source.absolute().as_uri())
         return
     if not (source / part.landmark).exists():
-        raise StackopsError(f"{source} is no copy of {part.name}: it has no {part.landmark}")
+        raise StackopsError(f"{source} is not a copy of {part.name}: it has no {part.landmark}")
     if part is SPACK:
         release.check_spack(source)
     step(f"Copying {part.name} from {source}, which may not be the pinned commit")
@@ -155,8 +155,8 @@ def _obtain(part: Part, named: Path | None) -> str | None:
             _take(part, Path(pointed))
             return None
         except StackopsError as error:
-            say(f"    not using ${part.variable}: {error}")
-    prerequisites.require(["git"], f"Getting {part.name}")
+            messages.say(f"  not using ${part.variable}: {error}")
+    require_tools(["git"], f"Getting {part.name}")
     step(f"Getting {part.name} from GitHub")
     try:
         probe = ("git", "ls-remote", part.url, "HEAD")
@@ -177,8 +177,8 @@ def obtain(args: argparse.Namespace) -> str | None:
     return reason
 
 
-def spack(job: str, *words: str | Path) -> None:
-    logged(job, process.require_spack(job), *words, env=process.environment())
+def spack(job: str, *words: str | Path, progress: Progress | None = None) -> None:
+    logged(job, process.require_spack(job), *words, env=process.environment(), progress=progress)
 
 
 def find_build_tools() -> None:

@@ -1,86 +1,61 @@
-"""Show progress, run programs quietly, and end with one message when set-up cannot go on."""
+"""Run the steps of the set-up quietly, and end with one message when it cannot go on."""
 
 from __future__ import annotations
 
-import fcntl
-import os
 import signal
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from stackops.base import paths
+from stackops.base import locks, messages, paths, processes
 from stackops.base.errors import StackopsError
+from stackops.bootstrap.progress import Progress
 
 _TAIL_LINES = 15
-_HEARTBEAT_SECONDS = 30
-_GRACE_SECONDS = 5
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 def step(title: str) -> None:
-    say(f"==> {title}")
+    messages.say(f"==> {title}")
 
 
-def _stop(child: subprocess.Popen[bytes]) -> None:
-    """End a child and all that it started, letting it tidy up first."""
-    for sent in (signal.SIGINT, signal.SIGKILL):
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, sent)
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_GRACE_SECONDS if sent == signal.SIGINT else None)
+def log_of(job: str) -> Path:
+    return paths.state() / "logs" / f"{job.replace(' ', '-')}.log"
 
 
 def logged(
-    job: str, *command: str | Path, env: Mapping[str, str] | None = None, timeout: float = 0
+    job: str,
+    *command: str | Path,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    progress: Progress | None = None,
 ) -> None:
     """Run a program with its output in a log. A failure shows the end of that log."""
-    log = paths.state() / "logs" / f"{job.replace(' ', '-')}.log"
+    log = log_of(job)
     log.parent.mkdir(parents=True, exist_ok=True)
-    started = time.monotonic()
-    with open(log, "wb") as output:
-        child = subprocess.Popen(
-            list(map(str, command)),
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env=env,
-            start_new_session=True,
-        )
-    try:
-        while child.returncode is None:
-            try:
-                child.wait(timeout or _HEARTBEAT_SECONDS)
-            except subprocess.TimeoutExpired:
-                if timeout:
-                    raise StackopsError(f"{job}: no answer in {timeout:g} s") from None
-                last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                say(f"    {job}, {time.monotonic() - started:.0f} s: {last:.70}")
-    finally:
-        if child.returncode is None:
-            _stop(child)
-    if child.returncode:
-        tail = log.read_text(errors="replace").strip().splitlines()[-_TAIL_LINES:]
-        raise StackopsError("\n    ".join([f"{job} failed; the end of {log}:", *tail]))
+    progress = progress or Progress(job)
+    done = processes.run(
+        command,
+        timeout,
+        env=env,
+        stderr="merge",
+        log=log,
+        on_line=progress.read,
+        on_tick=progress.tick,
+        # Spack cleans up only on this signal.
+        stop_signal=signal.SIGINT,
+        grace_seconds=5,
+    )
+    messages.status_line("")
+    if done.timed_out:
+        raise StackopsError(f"{job}: no answer in {timeout:g} s")
+    if done.returncode:
+        tail = done.last_lines(_TAIL_LINES)
+        raise StackopsError("\n    ".join([f"{job} failed; this is the end of {log}:", *tail]))
 
 
-@contextmanager
-def alone() -> Iterator[None]:
+def alone() -> AbstractContextManager[None]:
     """Wait until no other set-up works in the state folder."""
-    paths.state().mkdir(parents=True, exist_ok=True)
-    with open(paths.state() / "setup.lock", "w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            say("    waiting for another set-up in this checkout")
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    return locks.locked(paths.state() / "setup.lock", paths.state(), wait=True, required=False)
 
 
 def guarded(name: str, main: Callable[[], int]) -> int:
@@ -91,8 +66,8 @@ def guarded(name: str, main: Callable[[], int]) -> int:
     try:
         return main()
     except (StackopsError, OSError) as error:
-        say(f"{name}: error: {error}")
+        messages.error(str(error), name)
         return 2
     except KeyboardInterrupt:
-        say(f"{name}: interrupted; run it again to go on from here")
+        messages.progress("interrupted; run it again to continue", name)
         return 130

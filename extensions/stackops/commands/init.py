@@ -1,6 +1,7 @@
 """Start a site's own stack in DIR: a spack.yaml like another's, and a site.yaml of your nodes.
 
-GPU targets in the copy are set for these nodes. A copy of `workstation` is fitted to this machine.
+GPU targets in the copy are set for these nodes. A copy of `workstation` or `facility` is
+fitted to this machine.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from stackops.base.errors import StackopsError, printable
 from stackops.commands import options
 from stackops.compat.node import Node
 from stackops.site.site_facts import load_facts
+from stackops.sources.fitting import can_be_fitted, fit
 from stackops.stack import select, starter
 
 EXAMPLE = """\
@@ -44,12 +46,11 @@ def _answering(nodes: list[Node]) -> list[Node]:
 
 
 def _fit_to_this_machine(folder: Path) -> None:
-    from stackops.sources.workstation import prepare
     from stackops.spack_adapter.process import require_spack
 
     try:
         require_spack("that")
-        print(f"Fitted it to this machine in local.yaml: {prepare(folder, _say)}.")
+        print(f"Fitted it to this machine in local.yaml: {fit(folder, _say)}.")
     except StackopsError as error:
         _say(f"The stack is not fitted to this machine's compiler and toolkit: {error}.")
 
@@ -62,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     written = starter.start(args.folder, model, nodes, facts)
     names = ranges.fold(node.name for node in nodes)
     print(printable(f"Started {args.folder} like {model.name}, for {names}: {', '.join(written)}."))
-    if "gpu_checks" in (args.folder / "spack.yaml").read_text(encoding="utf-8"):
+    if can_be_fitted(args.folder):
         _fit_to_this_machine(args.folder.absolute())
     env = printable(shlex.quote(str(args.folder.absolute())))
     print(

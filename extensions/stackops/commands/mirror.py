@@ -1,6 +1,6 @@
 """List, download and add the sources that an install needs.
 
-The mirror is an ordinary Spack mirror. Every file in it has its recipe's checksum.
+The mirror is an ordinary Spack mirror. An archive enters it only if it has its recipe's checksum.
 """
 
 from __future__ import annotations
@@ -8,18 +8,18 @@ from __future__ import annotations
 import argparse
 import json
 import shlex
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stackops.base.errors import StackopsError, printable
+from stackops.base import messages
+from stackops.base.errors import StackopsError
 from stackops.commands import options
 
 if TYPE_CHECKING:
     from stackops.compat.stack import Stack
     from stackops.sources.mirror import Mirror
     from stackops.sources.needs import Needs
-    from stackops.sources.status import Entry
+    from stackops.sources.status import SourceStatus
 
 EXAMPLE = """\
   stackops mirror status -e abci
@@ -39,7 +39,7 @@ def _action(actions: Any, name: str, summary: str, details: str, example: str) -
     )
     options.add_stack_options(parser, bare_toolkit=False)
     parser.add_argument(
-        "--mirror", type=Path, metavar="DIR", help="this folder, not the project's own mirror"
+        "--mirror", type=Path, metavar="DIR", help="use this directory as the mirror"
     )
     options.add_format_option(parser, ("text", "json"))
     return parser
@@ -50,21 +50,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     status = _action(
         actions,
         "status",
-        "list what an install needs, what is at hand and what must be supplied",
-        "Works without Spack, and without a network unless --check-urls is given.",
+        "list what an install needs, what is available and what must be supplied",
+        "It works without Spack, and uses no network unless --check-urls is given.",
         "-e abci --check-urls",
     )
     status.add_argument(
         "--check-urls",
         action="store_true",
-        help="ask upstream for each link; exit 1 for a dead one, 3 if one could not be checked",
+        help="test each link; the exit status is 1 if one is dead, and 3 if one cannot be tested",
     )
-    status.add_argument("--strict", action="store_true", help="exit 1 unless all are at hand")
+    status.add_argument(
+        "--strict", action="store_true", help="exit with 1 if a source is not available"
+    )
     fill = _action(
         actions,
         "fill",
         "download what is missing",
-        "Tries upstream, then pip's index, then apt's source packages. Exit 1 if any still lacks.",
+        "It tries upstream, then pip's index, then apt's source packages.\n"
+        "The exit status is 1 if a source is still missing.",
         "-e workstation --mirror /media/usb/mirror",
     )
     fill.add_argument("--no-upstream", action="store_true", help="ask only pip and apt")
@@ -78,21 +81,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = _action(
         actions,
         "add",
-        "take files that were brought by hand",
-        "A file is known by its checksum. Where no public one exists it is known by its name,\n"
-        "and its checksum is recorded as the site's own.",
+        "add files that you downloaded yourself",
+        "A file is recognised by its checksum. If it has no public checksum, it is recognised by\n"
+        "its name, and its checksum is recorded for this site.",
         "gpucomputingsdk_4.2.9_linux.run",
     )
     add.add_argument(
         "files", nargs="+", type=Path, metavar="FILE", help="a file, a folder or another mirror"
     )
-    add.add_argument("--as", dest="label", metavar="NAME@VERSION", help="what a renamed file is")
+    add.add_argument(
+        "--as",
+        dest="label",
+        metavar="NAME@VERSION",
+        help="the package that a renamed file belongs to",
+    )
     add.add_argument("--sha256", metavar="HEX", help="refuse the file unless it has this checksum")
     add.add_argument("--replace", action="store_true", help="change a checksum recorded earlier")
-
-
-def _progress(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
 
 
 def _fill_command(args: argparse.Namespace) -> str:
@@ -105,16 +109,22 @@ def _registration_note(args: argparse.Namespace, mirror: Mirror, needs: Needs) -
     seen = {folder.resolve() for folder in needs.folders}
     if seen and not args.mirror and mirror.folder.resolve() not in seen:
         place = shlex.quote(str(mirror.folder))
-        _progress(f"Spack does not know this mirror yet; run: spack mirror add stackops {place}")
+        messages.say(
+            f"Spack does not know this mirror yet. Run `spack mirror add stackops {place}`."
+        )
 
 
 def _report(
-    args: argparse.Namespace, stack: Stack, mirror: Mirror, needs: Needs, entries: list[Entry]
+    args: argparse.Namespace,
+    stack: Stack,
+    mirror: Mirror,
+    needs: Needs,
+    entries: list[SourceStatus],
 ) -> int:
     """Print the entries, and return the exit status that says whether an install has them all."""
     from stackops.sources import status, text
 
-    lacking = any(entry.state != status.AT_HAND for entry in entries)
+    lacking = any(entry.state != status.AVAILABLE for entry in entries)
     if args.format == "json":
         document = {
             "schema": 1,
@@ -129,19 +139,19 @@ def _report(
     else:
         suggestion = _fill_command(args) if args.action == "status" else None
         name = f"{stack.name} (reference lock)" if stack.reference else stack.name
-        print(printable(text.render(name, entries, needs.unknown, suggestion)))
+        (messages.result(text.render(name, entries, needs.unknown, suggestion)))
     _registration_note(args, mirror, needs)
     return LACKING if lacking else NOT_CHECKED if needs.unknown else 0
 
 
 def _status(args: argparse.Namespace, stack: Stack, mirror: Mirror) -> int:
     from stackops.sources.needs import needs_of
-    from stackops.sources.status import survey
+    from stackops.sources.status import states_of
 
     if args.mirror and not args.mirror.is_dir():
         raise StackopsError(f"--mirror {args.mirror}: no such folder")
     needs = needs_of(stack)
-    entries = survey(needs, [mirror.folder, *(() if args.mirror else needs.folders)])
+    entries = states_of(needs, [mirror.folder, *(() if args.mirror else needs.folders)])
     if args.check_urls:
         from stackops.sources.upstream import check_links
 
@@ -161,7 +171,7 @@ def _fill(args: argparse.Namespace, stack: Stack, mirror: Mirror) -> int:
 
     needs = needs_of(stack)
     entries = fill(
-        needs, mirror, _progress, not args.no_upstream, args.suite, spack_environment(stack)
+        needs, mirror, messages.say, not args.no_upstream, args.suite, spack_environment(stack)
     )
     return _report(args, stack, mirror, needs, entries)
 
@@ -173,12 +183,12 @@ def _add(args: argparse.Namespace, stack: Stack | None, mirror: Mirror) -> int:
         raise StackopsError("--as and --sha256 describe one file; add the others separately")
     mirror.require_writable()
     adder = add.adder_for(stack, mirror, args.replace)
-    added, refused = adder.add_all(args.files, args.label, args.sha256, _progress)
+    added, refused = adder.add_all(args.files, args.label, args.sha256, messages.say)
     stale = added_report.stale_locks(added, stack)
     if args.format == "json":
         print(json.dumps(added_report.as_json(added, stale, mirror), indent=2))
     elif added:
-        print(printable(added_report.as_text(added, stale)))
+        (messages.result(added_report.as_text(added, stale)))
     if refused:
         raise StackopsError("\n".join(refused))
     return 0

@@ -1,7 +1,8 @@
 """Make a private, buildable copy of the stack's CUDA samples, or repair one.
 
-The samples are those of -e, --lock or --source; else those that the copy was made from; else
-those of the active environment, of the loaded module, or of the toolkit on PATH.
+Name the samples with -e, --lock or --source. Without these, stackops uses the samples that the
+copy was made from. For a new copy, it looks in the active environment, then in the loaded module,
+and then in the toolkit on PATH.
 """
 
 from __future__ import annotations
@@ -11,7 +12,8 @@ import os
 import shlex
 from pathlib import Path
 
-from stackops.base.errors import StackopsError, printable
+from stackops.base import messages
+from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.sources import samples
 from stackops.stack import select
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--restore",
         action="store_true",
-        help="put back missing and changed files; your own stay, and your changes are set aside",
+        help="restore missing and changed files; new files stay, and changed ones are saved first",
     )
     parser.add_argument("--source", type=Path, metavar="DIR", help="copy this tree of samples")
     options.add_stack_options(parser, bare_toolkit=False)
@@ -66,9 +68,7 @@ def _build_command(copy: Path, original: samples.Original) -> str:
 
 
 def _repairs(changes: samples.Changes) -> list[str]:
-    lines = [f"  {path}" for path in changes.written[:_MOST_LISTED]]
-    if len(changes.written) > _MOST_LISTED:
-        lines.append(f"  and {len(changes.written) - _MOST_LISTED} more")
+    lines = [f"  {path}" for path in messages.shortened(map(str, changes.written), _MOST_LISTED)]
     if changes.kept_in:
         lines.append(f"Your changed versions ({len(changes.set_aside)}) are in {changes.kept_in}")
     return lines
@@ -84,6 +84,6 @@ def run(args: argparse.Namespace) -> int:
         lines = [f"Restored {len(changes.written)} of {total} files:", *_repairs(changes)]
     else:
         lines = [f"All {total} files are as in {original.folder}"]
-    lines.append(f"Build with: {_build_command(args.folder, original)}")
-    print(printable("\n".join(lines)))
+    lines.append(f"Build them with:\n    {_build_command(args.folder, original)}")
+    (messages.result("\n".join(lines)))
     return 0

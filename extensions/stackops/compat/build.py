@@ -30,6 +30,12 @@ class Build:
     compiler: str | None = None
     #: The hashes of what it links or runs with.
     depends: tuple[str, ...] = ()
+    #: The hashes of what it needs only while it is built.
+    build_depends: tuple[str, ...] = ()
+    #: Spack applies patches to its source.
+    patched: bool = False
+    #: For an external compiler: the paths of its programs.
+    programs: tuple[str, ...] = ()
     namespace: str | None = None
     #: For a root: its line in spack.yaml as Spack prints it, and its group of specs.
     spec: str | None = None

@@ -10,6 +10,7 @@ from typing import Any
 
 from stackops.base import paths
 from stackops.base.errors import StackopsError
+from stackops.compat.build import Build
 from stackops.compat.stack import Stack
 from stackops.sources import site_checksums
 from stackops.sources.add import Added
@@ -18,10 +19,11 @@ from stackops.stack import select
 
 
 def _changed_builds(stack: Stack, labels: set[str]) -> list[str]:
-    changed = {b.hash for b in stack.builds if f"{b.name}@{b.version}" in labels and not b.external}
-    while more := {b.hash for b in stack.builds if changed.intersection(b.depends)} - changed:
-        changed |= more
-    return sorted({build.label for build in stack.builds if build.hash in changed})
+    def changes(build: Build) -> bool:
+        used = (build, *stack.needed_by([build]))
+        return any(f"{each.name}@{each.version}" in labels and not each.external for each in used)
+
+    return sorted({build.label for build in stack.builds if changes(build)})
 
 
 def stale_locks(added: Sequence[Added], chosen: Stack | None) -> dict[Path, list[str]]:
@@ -53,10 +55,10 @@ def as_text(added: Sequence[Added], stale: dict[Path, list[str]]) -> str:
         lines.append(
             f"\nThe checksum changes the hash of {recorded}."
             " Concretize again every environment that was concretized with it"
-            + (":" if stale else "; none here was.")
+            + (":" if stale else ". No environment here was.")
         )
     for folder, builds in stale.items():
-        lines += [f"  {_concretize_command(folder)}", f"      changes {', '.join(builds)}"]
+        lines += [f"    {_concretize_command(folder)}", f"  This changes {', '.join(builds)}"]
     return "\n".join(lines)
 
 

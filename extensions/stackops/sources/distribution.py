@@ -8,15 +8,18 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from stackops.base import processes
 from stackops.sources.mirror import chunks_of
-from stackops.sources.record import NotObtained, Progress, Source
+from stackops.sources.record import DOWNLOAD_SECONDS, NotObtained, Progress, Source
 
+#: The releases of Debian that have the repacks which the recipes name.
+REPACK_SUITES = ("bookworm", "trixie")
+_ASK_SECONDS = 900
 _HELPER = "/usr/lib/apt/apt-helper"
 
 # The machine's hooks would clean its package cache and wake its update services.
@@ -35,20 +38,14 @@ Acquire::https::Timeout "10";
 """
 
 
-def _run(*command: str | Path, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command,
-        cwd=cwd,
-        env={**os.environ, "LC_ALL": "C"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
+def _run(*command: str | Path, seconds: float = _ASK_SECONDS) -> processes.Finished:
+    # A list of source packages is larger than the usual limit on a child's output.
+    return processes.run(command, seconds, env={**os.environ, "LC_ALL": "C"}, most_bytes=1 << 30)
 
 
-def _complaint(done: subprocess.CompletedProcess[str]) -> str:
+def _complaint(done: processes.Finished) -> str:
+    if done.timed_out:
+        return f"apt did not finish in {done.seconds:.0f} s"
     lines = [line[3:] for line in done.stderr.splitlines() if line.startswith(("E: ", "W: Fail"))]
     # A repository's address may hold a password.
     return re.sub(r"//[^/@\s]+@", "//", lines[0]) if lines else "apt gave no reason"
@@ -70,8 +67,14 @@ def source_entries(text: str, suites: Sequence[str]) -> str:
     def is_base(suite: str) -> bool:
         return suite.isalpha()  # "bookworm", but not "bookworm-security" or a flat "./"
 
+    def widened(components: str) -> str:
+        # NVIDIA's software is in these. apt only warns of a component that a repository lacks.
+        words = components.partition("#")[0].split()
+        further = ("contrib", "non-free") if suites and "main" in words else ()
+        return "".join(f" {word}" for word in dict.fromkeys([*words, *further]))
+
     def one_line(entry: re.Match[str]) -> str:
-        place, suite, components = entry["place"], entry["suite"], entry["components"]
+        place, suite, components = entry["place"], entry["suite"], widened(entry["components"])
         wanted = dict.fromkeys([suite, *(suites if is_base(suite) else ())])
         return "\n".join(f"deb-src {place} {name}{components}" for name in wanted)
 
@@ -84,6 +87,7 @@ def source_entries(text: str, suites: Sequence[str]) -> str:
     entry = r"^[ \t]*deb(?:-src)?[ \t]+(?P<place>(?:\[.*?\][ \t]+)?\S+)[ \t]+(?P<suite>\S+)"
     text = re.sub(rf"(?m){entry}(?P<components>.*)$", one_line, text)
     text = re.sub(r"(?mi)^Types:.*$", "Types: deb-src", text)
+    text = re.sub(r"(?mi)^Components:(.*)$", lambda field: f"Components:{widened(field[1])}", text)
     return re.sub(r"(?mi)^Suites:(.*)$", suites_field, text)
 
 
@@ -93,10 +97,10 @@ class SourcePackages:
         self._suites = suites
         self._progress = progress
 
-    def _apt(self, *arguments: str, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
-        return _run("apt-get", "-c", self._folder / "apt.conf", "-q", *arguments, cwd=cwd)
+    def _apt(self, *arguments: str) -> processes.Finished:
+        return _run("apt-get", "-c", self._folder / "apt.conf", "-q", *arguments)
 
-    def _update(self) -> subprocess.CompletedProcess[str]:
+    def _update(self) -> processes.Finished:
         shutil.rmtree(self._folder / "sources", ignore_errors=True)
         for part in ("sources", "lists/partial", "cache"):
             (self._folder / part).mkdir(parents=True, exist_ok=True)
@@ -129,9 +133,16 @@ class SourcePackages:
         if source.sha256 not in self._index:
             raise NotObtained("no source package holds this file")
         package, file = self._index[source.sha256]
+        # `apt-get source` would take every file of the package: for CUDA, 7 GB.
+        listing = self._apt("source", "--print-uris", "--only-source", package)
+        found = re.search(rf"(?m)^'(\S+)' {re.escape(file)} ", listing.stdout)
+        if not found:
+            raise NotObtained(f"{package}: {_complaint(listing)}")
         with tempfile.TemporaryDirectory(dir=self._folder) as name:
-            options = ("--download-only", "--tar-only", "--only-source")
-            done = self._apt("source", *options, package, cwd=Path(name))
-            if not Path(name, file).is_file():
+            target, checksum = Path(name, file), f"SHA256:{source.sha256}"
+            settings = ("-c", self._folder / "apt.conf")
+            command = (_HELPER, *settings, "download-file", found[1], target, checksum)
+            done = _run(*command, seconds=DOWNLOAD_SECONDS)
+            if done.returncode or not target.is_file():
                 raise NotObtained(f"{package}: {_complaint(done)}")
-            yield from chunks_of(Path(name, file))
+            yield from chunks_of(target)

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stackops.base import paths
+from stackops.compat import versions
 from stackops.sources import catalog, status
-from stackops.sources.distribution import SourcePackages
+from stackops.sources.distribution import REPACK_SUITES, SourcePackages
 from stackops.sources.mirror import Mirror, chunks_of, default_folder
 from stackops.sources.needs import Needs
 from stackops.sources.pip_index import PipIndex
-from stackops.sources.record import NotObtained, Outcome, Progress, Source
+from stackops.sources.record import Attempts, NotObtained, Progress, Source
 from stackops.spack_adapter.process import SpackFailed, SpackMissing
 
 if TYPE_CHECKING:
@@ -50,7 +51,10 @@ class Filler:
 
     @cached_property
     def _packages(self) -> SourcePackages:
-        return SourcePackages(paths.state() / "fill", self.suites, self.progress)
+        # A source without an address is Debian's repack, which may be in another release.
+        repacks = REPACK_SUITES if any(source.url is None for source in self.wanted) else ()
+        suites = list(dict.fromkeys([*self.suites, *repacks]))
+        return SourcePackages(paths.state() / "fill", suites, self.progress)
 
     def _clone(self, source: Source, url: str) -> None:
         if obstacle := self._upstream.obstacle(url):
@@ -74,9 +78,9 @@ class Filler:
         if source.sha256:
             yield "distribution", lambda: store(source, self._packages.download(source))
 
-    def get(self, source: Source, routes: Sequence[str] = ROUTES) -> Outcome:
+    def get(self, source: Source, routes: Sequence[str] = ROUTES) -> Attempts:
         self.mirror.require_writable()
-        outcome = Outcome()
+        outcome = Attempts()
         for route, attempt in self._attempts(source):
             if route not in routes:
                 continue
@@ -97,18 +101,18 @@ def fill(
     upstream: bool,
     suites: Sequence[str],
     environment: Path | None,
-) -> list[status.Entry]:
+) -> list[status.SourceStatus]:
     """Get what the mirror lacks or holds damaged, and return the state of every source."""
-    entries = status.survey(needs, [mirror.folder])
+    entries = status.states_of(needs, [mirror.folder])
     lacking = [entry for entry in entries if entry.state in (status.MISSING, status.DAMAGED)]
     local = [*needs.folders, default_folder()]
     wanted = [entry.source for entry in lacking]
     filler = Filler(mirror, wanted, progress, upstream, suites, local, environment)
     for number, entry in enumerate(lacking, 1):
         progress(f"[{number}/{len(lacking)}] {entry.source.label}: {entry.source.title}")
-        entry.outcome = filler.get(entry.source)
-        if entry.outcome.route:
-            entry.state, entry.file = status.AT_HAND, mirror.file_of(entry.source)
+        entry.attempts = filler.get(entry.source)
+        if entry.attempts.route:
+            entry.state, entry.file = status.AVAILABLE, mirror.file_of(entry.source)
     return entries
 
 
@@ -121,7 +125,7 @@ def fetch_first(
 ) -> Source | None:
     """Put the best release of a series that can be had into the mirror, and return its source.
 
-    One that is at hand comes first, then upstream's newest, then the distribution's.
+    One that is in the mirror comes first, then upstream's newest, then the distribution's.
     """
     recipes = catalog.saved()
     candidates = [
@@ -129,7 +133,7 @@ def fetch_first(
         for recipe in recipes.recipes
         for source, _ in list(recipes.downloads(recipe))[:1]
         if source.package == package and source.path
-        if source.version == series or source.version.startswith((f"{series}.", f"{series}-"))
+        if versions.within(source.version, series)
     ]
     mirror = Mirror(default_folder())
     if at_hand := next(filter(mirror.holds, candidates), None):

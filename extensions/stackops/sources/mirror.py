@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from stackops.base import paths
+from stackops.base import files, paths
 from stackops.base.errors import StackopsError
 from stackops.sources.record import NotObtained, Source
 
@@ -46,11 +47,30 @@ def _is_whole_gzip(path: Path) -> bool:
         return False
 
 
-def is_intact(source: Source, path: Path) -> bool:
+def _stamp(source: Source, path: Path) -> Path:
+    """A file that exists if `path`, as it is now, was found to be intact."""
+    status = path.stat()
+    name = f"{source.sha256 or source.commit}-{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+    return paths.state() / "checked-sources" / name
+
+
+def _note_intact(stamp: Path) -> None:
+    with suppress(OSError):  # the checkout may be another user's
+        stamp.parent.mkdir(parents=True, exist_ok=True)
+        stamp.touch()
+
+
+def is_intact(source: Source, path: Path, trust_earlier_check: bool = False) -> bool:
     """A packed repository has no checksum, so only its compression can show damage."""
-    if source.sha256:
-        return sha256_of(path) == source.sha256
-    return _is_whole_gzip(path) if source.commit else True
+    if not (source.sha256 or source.commit):
+        return True
+    stamp = _stamp(source, path)
+    if trust_earlier_check and stamp.exists():
+        return True
+    intact = sha256_of(path) == source.sha256 if source.sha256 else _is_whole_gzip(path)
+    if intact:
+        _note_intact(stamp)
+    return intact
 
 
 @dataclass(frozen=True)
@@ -65,7 +85,7 @@ class Mirror:
 
     def holds(self, source: Source) -> bool:
         file = self.file_of(source)
-        return file is not None and is_intact(source, file)
+        return file is not None and is_intact(source, file, trust_earlier_check=True)
 
     def require_writable(self) -> None:
         """Fail before a long download, not after it."""
@@ -79,23 +99,16 @@ class Mirror:
     def store(self, source: Source, chunks: Iterable[bytes]) -> None:
         """Put the content in place in one step, or leave the mirror as it was."""
         target = self.folder / str(source.path)
-        draft = target.with_name(f".{target.name}.{os.getpid()}.part")
         digest = hashlib.sha256()
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            with open(draft, "wb") as file:
-                for chunk in chunks:
-                    digest.update(chunk)
-                    file.write(chunk)
-                file.flush()
-                os.fsync(file.fileno())
+        except OSError as error:
+            raise StackopsError(f"cannot make {target.parent}: {error.strerror}") from None
+        with files.replacing(target) as file:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
             if source.sha256 and digest.hexdigest() != source.sha256:
                 raise NotObtained(f"its sha256 is {digest.hexdigest()}, not the recipe's")
-            draft.replace(target)
-        except OSError as error:
-            raise StackopsError(
-                f"cannot put {source.file} into {self.folder}: {error.strerror}"
-            ) from None
-        finally:
-            if os.path.lexists(draft):
-                draft.unlink()
+        if source.sha256:
+            _note_intact(_stamp(source, target))

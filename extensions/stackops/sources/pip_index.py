@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from stackops.base import processes
 from stackops.sources.mirror import chunks_of
-from stackops.sources.record import NotObtained, Source
+from stackops.sources.record import DOWNLOAD_SECONDS, NotObtained, Source
 
-_SDIST = re.compile(r"(?P<name>.+?)-(?P<version>\d[^-]*)\.(tar\.gz|tar\.bz2|zip)")
 _SILENCE_S = 15
 _FAILURES_THAT_MEAN_UNREACHABLE = 2
 
@@ -44,24 +42,24 @@ __legacy__ = sys.modules[__name__]
 
 def _request(file: str) -> tuple[str, str, list[str]] | None:
     """The name, version and options that make pip choose this file on any host."""
-    if file.endswith(".whl") and file.count("-") >= 4:
-        name, version, *_, pythons, abis, platforms = file.removesuffix(".whl").split("-")
-        python = pythons.split(".")[-1]
-        return (
-            name,
-            version,
-            [
-                "--only-binary=:all:",
-                f"--implementation={python[:2]}",
-                f"--python-version={python[2:]}",
-                f"--abi={abis.split('.')[0]}",
-                f"--platform={platforms.split('.')[0]}",
-            ],
-        )
-    if sdist := _SDIST.fullmatch(file):
-        options = ["--no-binary=:all:", "--use-pep517", "--no-build-isolation"]
-        return sdist["name"], sdist["version"], options
-    return None
+    from packaging import utils
+
+    try:
+        if not file.endswith(".whl"):
+            name, version = utils.parse_sdist_filename(file.replace(".tar.bz2", ".tar.gz"))
+            return name, str(version), ["--no-binary=:all:", "--use-pep517", "--no-build-isolation"]
+        name, version, _, tags = utils.parse_wheel_filename(file)
+    except ValueError:
+        return None
+    tag = max(tags, key=str)
+    options = [
+        "--only-binary=:all:",
+        f"--implementation={tag.interpreter[:2]}",
+        f"--python-version={tag.interpreter[2:]}",
+        f"--abi={tag.abi}",
+        f"--platform={tag.platform}",
+    ]
+    return name, str(version), options
 
 
 def _pip() -> list[str]:
@@ -101,15 +99,7 @@ def _run(folder: Path, sha256: str, name: str, version: str, options: list[str])
         "PIP_REQUIRE_VIRTUALENV": "0",
         "SETUPTOOLS_USE_DISTUTILS": "stdlib",
     }
-    return subprocess.run(
-        command,
-        env={**os.environ, **settings},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    ).stderr
+    return processes.run(command, DOWNLOAD_SECONDS, env={**os.environ, **settings}).stderr
 
 
 class PipIndex:

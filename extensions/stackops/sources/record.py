@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+#: A download of several gigabytes that takes longer than this has stalled.
+DOWNLOAD_SECONDS = 4 * 3600
+
 Progress = Callable[[str], None]
 
 
@@ -46,7 +49,7 @@ class Source:
 
 
 @dataclass
-class Outcome:
+class Attempts:
     """How the attempts to get one source ended."""
 
     #: The route that gave the source, if one did.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import filecmp
-import json
 import os
 import shutil
 import tempfile
@@ -12,15 +11,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stackops.base import files, schemas
+from stackops.base import stored
 from stackops.base.errors import StackopsError
+from stackops.compat.roles import TOOLKIT
 from stackops.compat.stack import Stack
 
 RECEIPT = ".stackops-samples.json"
+_RECEIPT_FORMAT = stored.Format("samples-receipt", "a receipt of `stackops samples`", "source")
 SET_ASIDE = ".stackops-replaced"
 
 #: The recipes whose PREFIX/samples is a tree of samples, the best configured first.
-_HOLDERS = ("cuda-samples", "gpu-computing-sdk", "cuda")
+_HOLDERS = ("cuda-samples", "gpu-computing-sdk", TOOLKIT)
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,8 @@ def in_stack(stack: Stack) -> Original:
             choices = "".join(f"\n  --source {tree}  ({trees[tree].label})" for tree in found)
             raise StackopsError(f"{stack.name} has several sets of samples; choose one:{choices}")
         if found:
-            return Original(found[0], trees[found[0]].prefix if name == "cuda" else None)
-        if builds and name != "cuda":
+            return Original(found[0], trees[found[0]].prefix if name == TOOLKIT else None)
+        if builds and name != TOOLKIT:
             raise StackopsError(
                 f"{builds[0].label} is not installed; run `spack -e {stack.name} install` first"
             )
@@ -69,8 +70,7 @@ def of_copy(copy: Path) -> Original | None:
     if not (copy / RECEIPT).exists():
         return None
     try:
-        receipt = files.read_json(copy / RECEIPT)
-        schemas.check(receipt, "samples-receipt", copy / RECEIPT)
+        receipt = _RECEIPT_FORMAT.read(copy / RECEIPT)
     except StackopsError as error:
         raise StackopsError(f"{error}; name the samples with -e or --source") from None
     return Original(Path(receipt["source"]), receipt.get("toolkit"))
@@ -156,8 +156,7 @@ def copy_samples(original: Original, copy: Path, restore: bool) -> Changes:
     _check_places(root, copy, restore)
     copy.mkdir(parents=True, exist_ok=True)
     # Written first, so that --restore can finish a copy that was interrupted.
-    receipt = {"schema": 1, "source": str(root), "toolkit": original.toolkit}
-    files.write_whole(copy / RECEIPT, json.dumps(receipt, indent=2) + "\n")
+    _RECEIPT_FORMAT.write(copy / RECEIPT, {"source": str(root), "toolkit": original.toolkit})
     changes = Changes()
     for relative in _walk(root):
         is_file = not _is_folder(root / relative)

@@ -1,4 +1,4 @@
-"""Which of the needed sources are at hand, as records and as JSON."""
+"""Which of the needed sources are available, as records and as JSON."""
 
 from __future__ import annotations
 
@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 from stackops.sources.mirror import Mirror, is_intact
 from stackops.sources.needs import Needs
-from stackops.sources.record import Outcome, Source
+from stackops.sources.record import Attempts, Source
 
 if TYPE_CHECKING:
     from stackops.sources.upstream import Link
 
-AT_HAND = "at-hand"
+AVAILABLE = "at-hand"
 MISSING = "missing"
 DAMAGED = "damaged"
 NO_CHECKSUM = "no-checksum"
 
 
 @dataclass
-class Entry:
+class SourceStatus:
     source: Source
     state: str
     needed_by: list[str]
@@ -30,7 +30,7 @@ class Entry:
     installed: bool
     file: Path | None = None
     link: Link | None = None
-    outcome: Outcome | None = None
+    attempts: Attempts | None = None
 
     def as_json(self) -> dict[str, Any]:
         source = self.source
@@ -48,28 +48,30 @@ class Entry:
         }
         if self.link:
             record["link"] = {"state": self.link.state, "detail": self.link.detail}
-        if self.outcome:
-            record.update(route=self.outcome.route, refusals=self.outcome.refusals)
+        if self.attempts:
+            record.update(route=self.attempts.route, refusals=self.attempts.refusals)
         return record
 
 
-def _find(source: Source, folders: Sequence[Path]) -> tuple[str, Path | None]:
+def _find(source: Source, folders: Sequence[Path], trust: bool) -> tuple[str, Path | None]:
     if source.path is None:
         return NO_CHECKSUM, None
     copies = [file for folder in folders if (file := Mirror(folder).file_of(source))]
     # Spack stops at a damaged copy even when another mirror has a good one.
-    if damaged := next((file for file in copies if not is_intact(source, file)), None):
+    if damaged := next((file for file in copies if not is_intact(source, file, trust)), None):
         return DAMAGED, damaged
-    return (AT_HAND, copies[0]) if copies else (MISSING, None)
+    return (AVAILABLE, copies[0]) if copies else (MISSING, None)
 
 
-def survey(needs: Needs, folders: Sequence[Path]) -> list[Entry]:
+def states_of(
+    needs: Needs, folders: Sequence[Path], trust_earlier_check: bool = False
+) -> list[SourceStatus]:
     """Look for every source in `folders`, and check each copy against its checksum."""
     distinct = list({folder.resolve(): folder for folder in reversed(folders)}.values())[::-1]
     with ThreadPoolExecutor(4) as pool:
-        found = pool.map(lambda source: _find(source, distinct), needs.sources)
+        found = pool.map(lambda source: _find(source, distinct, trust_earlier_check), needs.sources)
         return [
-            Entry(
+            SourceStatus(
                 source,
                 state,
                 needed_by=sorted({build.label for build in builds}),

@@ -23,7 +23,7 @@ from typing import Any
 from stackops.base import files, messages, paths, processes
 from stackops.base.errors import StackopsError
 from stackops.spack_adapter import process
-from stackops.spack_adapter.workstation import host_compiler
+from stackops.spack_adapter.local_settings import host_compiler
 
 _SYSTEM_PATH = "/usr/bin:/bin"
 _SOLVE_SECONDS = 900

@@ -8,8 +8,10 @@ from __future__ import annotations
 import glob
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+from stackops.base.errors import StackopsError
 
 
 @dataclass(frozen=True)
@@ -76,3 +78,13 @@ TOOLS = {
     "xz": _program("xz", debian="xz-utils"),
     **{name: _program(name) for name in ("bzip2", "git", "gzip", "make", "patch", "tar", "unzip")},
 }
+
+
+def require_tools(names: Iterable[str], purpose: str, search_path: str | None = None) -> None:
+    """For the few tools without which not even `stackops preflight` can be reached."""
+    if missing := [name for name in names if not shutil.which(name, path=search_path)]:
+        raise StackopsError(
+            f"{purpose} needs {', '.join(missing)}. As root, run one of these:\n"
+            f"    apt install {' '.join(TOOLS[name].debian for name in missing)}\n"
+            f"    dnf install {' '.join(TOOLS[name].redhat for name in missing)}"
+        )

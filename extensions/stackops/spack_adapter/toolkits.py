@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+
+from stackops.base import processes
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,7 @@ class Compiler:
 
 
 def _output(*command: str | Path) -> str:
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=False
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return (done.stdout + done.stderr).decode(errors="replace")
+    return processes.output_of(command, 60)
 
 
 def _prefix(nvcc: Path) -> Path | None:

@@ -78,7 +78,9 @@ class _Graph:
         spec = self.specs[digest]
         root = self.roots.get(digest, {})
         target = (spec.get("arch") or {}).get("target")
-        path = (spec.get("external") or {}).get("path")
+        external = spec.get("external") or {}
+        path = external.get("path")
+        compilers = (external.get("extra_attributes") or {}).get("compilers") or {}
         return Build(
             name=_text(spec["name"]),
             version=self._version_of(digest),
@@ -97,6 +99,9 @@ class _Graph:
             else None,
             compiler=self._compiler(digest),
             depends=tuple(self._edges(digest, "deptypes", {"link", "run"})),
+            build_depends=tuple(self._edges(digest, "deptypes", {"build"})),
+            patched=bool(spec.get("patches")),
+            programs=tuple(map(_text, compilers.values())),
             namespace=spec.get("namespace"),
             spec=root.get("spec"),
             group=root.get("group"),

@@ -1,0 +1,106 @@
+"""The second half of ./quickstart: install one stack, verify it and publish its modules."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Literal
+
+from stackops.base import messages, paths, processes
+from stackops.base.errors import StackopsError
+from stackops.bootstrap import spack_setup
+from stackops.bootstrap.progress import InstallProgress
+from stackops.bootstrap.steps import step
+from stackops.compat.roles import TOOLKIT
+from stackops.compat.stack import Stack
+from stackops.preflight.report import preflight
+from stackops.preflight.waiting import Waiting
+from stackops.report.output import emit
+from stackops.sources import fitting
+from stackops.spack_adapter import process
+from stackops.stack.select import from_environment
+
+_VERDICTS = {
+    0: "it works",
+    1: "verify found a fault, which is shown above",
+    3: "nothing failed, but a part of it could not be checked on this machine, as shown above",
+}
+#: `stackops mirror fill` may cure these.
+_SOURCE_CAUSES = {"missing-source", "source-not-downloaded"}
+
+
+def _stackops(
+    *words: str, accept: tuple[int, ...] = (0,), stdout: Literal["show", "capture"] = "show"
+) -> processes.Finished:
+    sys.stdout.flush()
+    command = [sys.executable, "-m", "stackops", *words]
+    done = processes.run(command, None, env=process.environment(), stdout=stdout, stderr="show")
+    if done.returncode not in accept:
+        raise StackopsError(f"`stackops {shlex.join(words)}` failed; see above")
+    return done
+
+
+def _require_ready(stack: Stack) -> None:
+    """Download the sources only when nothing else is missing, since they can be gigabytes."""
+    step(f"Checking what this host needs with `stackops preflight -e {stack.name}`")
+    report = preflight(stack)
+    causes = {each.cause for each in report.findings if each.status != "ok"}
+    failing = {each.cause for each in report.findings if each.status == "fail"}
+    if causes & _SOURCE_CAUSES and failing <= _SOURCE_CAUSES:
+        step(f"Downloading the sources with `stackops mirror fill -e {stack.name}`")
+        _stackops("mirror", "fill", "-e", stack.name, accept=(0, 1, 3), stdout="capture")
+        report = preflight(stack)
+    emit(report, "text")
+    sys.stdout.flush()
+    if report.verdict == "fail":
+        raise StackopsError(
+            f"nothing was built, because this host lacks what is listed above. Supply it, then run"
+            f" `./quickstart --stack {stack.name}` again."
+        )
+
+
+def _install(folder: Path) -> str:
+    contents = ""
+    if fitting.can_be_fitted(folder):
+        step(f"Fitting {folder.name} to this machine and to the sources that it can reach")
+        contents = fitting.fit(folder, lambda line: messages.say(f"  {line}"))
+        messages.say(f"  {contents}")
+    step(f"Concretizing {folder.name}")
+    spack_setup.spack("concretize", "-e", folder, "concretize")
+    stack = from_environment(folder)
+    _require_ready(stack)
+    step(f"Installing {folder.name}. Each MPI takes 10 to 20 minutes on 2 cores.")
+    builds = Waiting(stack, [build for build in stack.builds if build.root]).to_build
+    labels = {b.hash: b.label for b in builds if b.root or b.role not in ("application", "runtime")}
+    spack_setup.spack("install", "-e", folder, "install", progress=InstallProgress(labels))
+    return f"Installed {folder.name}{contents and ': '}{contents}."
+
+
+def _publish(stack: Stack) -> str:
+    # Each stack has its own tree, so that one quickstart never withdraws another's modules.
+    root = paths.state() / ("modules" if stack.name == "workstation" else f"modules-{stack.name}")
+    step("Publishing its modules")
+    _stackops("modules", "publish", "-e", stack.name, "--root", str(root), "--allow-removals")
+    published = f"Published its modules in {os.path.relpath(root / 'current')}."
+    load = [name for name in (TOOLKIT, "openmpi") if any(b.name == name for b in stack.builds)]
+    if "openmpi" not in load:
+        return published
+    script = _stackops("modules", "env", "--root", str(root), *load, stdout="capture").stdout
+    loaded = processes.run(["sh", "-c", f"{script}\nmpirun --version"], 120)
+    if loaded.returncode:
+        raise StackopsError(f"mpirun fails with the modules loaded: {loaded.stderr.strip()}")
+    return f"{published} Loading {' and '.join(load)} gives {loaded.stdout.splitlines()[0]}."
+
+
+def install_and_publish(name: str, done: list[str]) -> bool:
+    """Add to `done` what was done, and return whether verify found no fault."""
+    folder = paths.ENVIRONMENTS / name
+    done.append(_install(folder))
+    step(f"Running `stackops verify -e {name} --run`")
+    status = _stackops("verify", "-e", name, "--run", accept=tuple(_VERDICTS)).returncode
+    done.append(f"Verified it: {_VERDICTS[status]}.")
+    if status != 1:
+        done.append(_publish(from_environment(folder)))
+    return status != 1

@@ -1,0 +1,71 @@
+"""Fit the environment `facility` to this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from stackops.compat import versions
+from stackops.compat.build import Build
+from stackops.compat.roles import TOOLKIT, title_of
+from stackops.spack_adapter import local_settings
+from stackops.spack_adapter.system_packages import SystemPackage
+from stackops.spack_adapter.toolkits import Toolkit
+
+#: The toolkits that environments/facility/spack.yaml asks for.
+SERIES = ("12", "13.0")
+INFINIBAND_DEVICES = Path("/sys/class/infiniband")
+VERBS = SystemPackage(headers=["infiniband/verbs.h"])
+_ORIGINS = {"upstream": "NVIDIA", "pypi": "pip", "debian": "Debian"}
+
+
+def usable_host_toolkit() -> Toolkit | None:
+    """This machine's toolkit, if the stack asks for its series and it has what the builds need."""
+    toolkit = local_settings.host_toolkit()
+    if toolkit and any(versions.within(toolkit.version, series) for series in SERIES):
+        headers = (toolkit.prefix / "include" / name for name in ("nvml.h", "cublas_v2.h"))
+        return toolkit if all(header.exists() for header in headers) else None
+    return None
+
+
+def _requirement(build: Build) -> dict[str, str] | None:
+    """It holds for one release only, so that `stackops apply` can add others beside it."""
+    origin = build.variants["origin"]
+    if origin == "upstream":
+        return None
+    toolkit = f" ^cuda@{build.cuda}" if build.cuda else ""
+    return {"when": f"@={build.version}{toolkit}", "spec": f"origin={origin}"}
+
+
+def fit(
+    folder: Path, external: Toolkit | None, nvidia: Sequence[Build], compiled: Mapping[str, str]
+) -> str:
+    """Write local.yaml for these releases of NVIDIA's packages and of those that are compiled."""
+    compiler = local_settings.host_compiler()
+    # On a host with InfiniBand the headers are demanded, and preflight says how to get them.
+    verbs = not VERBS.missing() or any(INFINIBAND_DEVICES.glob("*"))
+    packages: dict[str, local_settings.Settings] = {
+        name: {"require": [r for b in nvidia if b.name == name and (r := _requirement(b))]}
+        for name in (TOOLKIT, "cudnn", "nccl")
+    }
+    toolkits = [build.version for build in nvidia if build.name == TOOLKIT]
+    if external:
+        toolkits.append(external.version)
+    packages[TOOLKIT]["prefer"] = [f"@={version}" for version in toolkits]
+    fortran = "+fortran" if "fortran" in compiler.programs else "~fortran"
+    packages["ucx"] = {"prefer": [f"@={compiled['ucx']}", "+verbs" if verbs else "~verbs"]}
+    packages["openmpi"] = {"prefer": [f"@={compiled['openmpi']}", fortran]}
+    old = local_settings.read(folder)
+    local_settings.write(
+        folder, old, local_settings.with_packages(old, compiler, external, packages)
+    )
+
+    parts = [f"CUDA {external.version} in {external.prefix}"] if external else []
+    parts += dict.fromkeys(
+        f"{title_of(build.name)} {build.version.partition('-')[0]}"
+        f" from {_ORIGINS[str(build.variants['origin'])]}"
+        for build in nvidia
+    )
+    without = "" if verbs else " without InfiniBand (this host has no device and no headers for it)"
+    parts += [f"UCX {compiled['ucx']}{without}", f"Open MPI {compiled['openmpi']}"]
+    return ", ".join([*parts, local_settings.describe_compiler(compiler)])
