@@ -77,6 +77,8 @@ class Ucx(ExplainedSources, AutotoolsPackage):
             # The repack lacks the folder debian/, which these files name.
             filter_file(r"^\s*debian/.*$", "", "configure.ac")
             filter_file(r"^EXTRA_DIST \+= debian$", "", "Makefile.am")
+            # These test programs use a form of cuCtxCreate that CUDA 13 no longer has.
+            filter_file(r"(?<=\s)test/apps(?=\s)", "", "Makefile.am")
             Executable("/bin/sh")("autogen.sh")
         # Each new compiler warns about something, and UCX makes every warning an error.
         filter_file(r'^(BASE_CFLAGS="-g -Wall) -Werror"', r'\1"', "configure")
