@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Union
 
 from .build import Build
 
@@ -39,6 +39,7 @@ class MissingSource:
     name: str
     file: str
     url: str | None
+    on_pypi: bool
     state: SourceState
     #: The damaged copy.
     path: str | None
@@ -50,6 +51,9 @@ class MissingExternal:
     name: str
     path: str
     waiting: Sequence[Build]
+
+
+Missing = Union[MissingPackage, MissingSource, MissingExternal]
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,8 @@ class Readiness:
         """For each pending build, the names of the things that it waits for."""
         blocked: dict[Build, dict[str, None]] = {build: {} for build in self.pending}
         sources = [each for each in self.sources if each.state != "downloadable"]
-        for missing in (*self.externals, *self.packages, *sources):
+        everything: list[Missing] = [*self.externals, *self.packages, *sources]
+        for missing in everything:
             for build in missing.waiting:
                 blocked[build][missing.name] = None
         return {build: list(names) for build, names in blocked.items()}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from .finding import Finding
-from .readiness import Disk, Installer, MissingPackage, MissingSource, Readiness
+from .finding import Finding, Status
+from .readiness import Disk, Installer, Missing, MissingPackage, Readiness
 
 _GFORTRAN = MissingPackage("gfortran", ["gfortran"], "gfortran", "gcc-gfortran", (), "", ())
 
@@ -39,11 +39,9 @@ def _as_root(commands: Sequence[str]) -> str:
     return "".join(f"\n    {command}" for command in commands)
 
 
-def _waiting(missing: Sequence[MissingPackage | MissingSource], host: Readiness) -> str:
+def _waiting(missing: Sequence[Missing], host: Readiness) -> str:
     count = len({build for each in missing for build in each.waiting})
-    return (
-        f"{count} of the {len(host.pending)} builds to install {'waits' if count == 1 else 'wait'}"
-    )
+    return f"{count} of the {len(host.pending)} builds to install must wait"
 
 
 def _system_packages(host: Readiness) -> Iterator[Finding]:
@@ -54,7 +52,7 @@ def _system_packages(host: Readiness) -> Iterator[Finding]:
             "fail",
             "missing-system-package",
             "system packages",
-            f"this host lacks {files}, and {_waiting(offered, host)} for them",
+            f"this host lacks {files}; {_waiting(offered, host)}",
             f"Run this as root:{_as_root(install_commands(wanted_packages(host), host.installer))}",
         )
     for each in host.packages:
@@ -63,7 +61,7 @@ def _system_packages(host: Readiness) -> Iterator[Finding]:
                 "fail",
                 "missing-system-package",
                 each.name,
-                f"this host lacks {', '.join(each.files)}, and {_waiting([each], host)} for it",
+                f"this host lacks {', '.join(each.files)}; {_waiting([each], host)}",
                 each.advice or "Install it by hand, and declare it to Spack as an external.",
             )
 
@@ -89,29 +87,35 @@ def _sources(host: Readiness, stack_option: str) -> Iterator[Finding]:
     fill = f"`stackops mirror fill {stack_option}`"
     states = {
         "missing": (
-            "is not in the mirror and cannot be downloaded by Spack",
+            "not in the mirror, and not downloadable by Spack",
             f"Run {fill}, which also tries pip and the distribution. Bring any other file from a"
             " connected machine, and run `stackops mirror add FILE`.",
         ),
         "no-checksum": (
-            "has no public checksum",
+            "without a public checksum",
             "Get each file yourself, and record it with `stackops mirror add FILE`.",
         ),
-        "damaged": ("does not match its checksum", f"Delete the damaged copy, then run {fill}."),
+        "damaged": ("damaged", f"Delete each damaged copy, then run {fill}."),
         "downloadable": (
-            "is not in the mirror, so Spack will download it during the install",
+            "not in the mirror yet, so Spack must download during the install",
             f"To download everything before the build starts, run {fill}.",
         ),
     }
-    for each in host.sources:
-        problem, remedy = states[each.state]
-        sure = each.state != "downloadable"
+    for state, (problem, remedy) in states.items():
+        if not (sources := [each for each in host.sources if each.state == state]):
+            continue
+        files = list(dict.fromkeys(each.path or each.file for each in sources))
+        message = f"{len(files)} source {'file is' if len(files) == 1 else 'files are'} {problem}"
+        if state == "downloadable":
+            yield Finding("warn", "source-not-downloaded", "sources", message, remedy)
+            continue
+        named = f" ({', '.join(files)})" if len(files) <= 3 or state == "damaged" else ""
         yield Finding(
-            "warn" if not sure else "unknown" if host.build_cache else "fail",
-            "missing-source" if sure else "source-not-downloaded",
-            each.name,
-            f"{each.path or each.file} {problem}",
-            remedy + " Your build cache may make this source unnecessary." * host.build_cache,
+            "unknown" if host.build_cache else "fail",
+            "missing-source",
+            "sources",
+            f"{message}{named}; {_waiting(sources, host)}",
+            remedy + " Your build cache may make them unnecessary." * host.build_cache,
         )
 
 
@@ -131,7 +135,9 @@ def _disk(disk: Disk) -> Iterator[Finding]:
     room = f"needs about {_gigabytes(disk.needed_bytes)}, and {_gigabytes(disk.free_bytes)} is free"
     if disk.free_bytes < disk.needed_bytes:
         message = f"in {where} the install {room}"
-        yield Finding("fail", "not-enough-disk-space", subject, message, f"Free some space. {move}")
+        # The need is an estimate, so only a clear shortage stops an install.
+        status: Status = "fail" if disk.free_bytes < disk.needed_bytes / 2 else "warn"
+        yield Finding(status, "not-enough-disk-space", subject, message, f"Free some space. {move}")
     elif not disk.unwritable and not disk.runs_no_programs:
         yield Finding("ok", "ready-to-build", subject, f"the install {room}")
 

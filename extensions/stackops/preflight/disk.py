@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.readiness import Disk
 
@@ -19,6 +20,7 @@ _SIZES = {
     "gcc": (1.5, 7.0),
 }
 _SIZES_BY_ROLE = {"framework": (1.0, 3.0)}
+_BEFORE_CUDA_11 = {"toolkit": (2.5, 4.0), "library": (0.5, 0.5)}
 _OTHER = (0.2, 0.7)
 _NO_SOURCE = (0.01, 0.0)
 
@@ -31,6 +33,8 @@ def _existing_parent(folder: str) -> Path:
 def _sizes(build: Build, has_source: bool) -> tuple[float, float]:
     if not has_source:
         return _NO_SOURCE
+    if build.role in ("toolkit", "library") and versions.major(build.toolkit or "11") < 11:
+        return _BEFORE_CUDA_11[build.role]
     return _SIZES.get(build.name) or _SIZES_BY_ROLE.get(build.role, _OTHER)
 
 

@@ -7,7 +7,6 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from stackops.compat.build import Build
@@ -25,9 +24,9 @@ from stackops.preflight.disk import disks
 from stackops.preflight.waiting import Waiting
 from stackops.sources import status
 from stackops.sources.catalog import Catalog
+from stackops.sources.fill import with_live_link
 from stackops.sources.mirror import default_folder
 from stackops.sources.needs import Needs, catalog_of, match, recipe_of
-from stackops.sources.record import Source
 from stackops.spack_adapter.system_packages import TOOLS, SystemPackage
 from stackops.spack_adapter.toolkits import inspect_gcc
 from stackops.stack.spec_text import allows, version_range
@@ -83,39 +82,31 @@ def _missing_packages(
             )
 
 
-def _downloadable(sources: Sequence[Source], servers: Sequence[str]) -> set[Source]:
-    """Those for which upstream or one of Spack's remote mirrors has a live link."""
-    if not sources or os.environ.get("STACKOPS_NO_UPSTREAM"):
-        return set()
-    from stackops.sources.upstream import check_links
-
-    addresses = {source: source for source in sources}
-    for server in servers:
-        for source in sources:
-            url = f"{server.rstrip('/')}/{source.path}"
-            addresses[replace(source, url=url, commit=None)] = source
-    links = check_links(list(addresses))
-    return {addresses[address] for address, link in links.items() if link.state == "alive"}
-
-
 def _missing_sources(waiting: Waiting, recipes: Catalog, needs: Needs) -> Iterator[MissingSource]:
     states = status.states_of(needs, needs.folders or [default_folder()], trust_earlier_check=True)
     absent = [each.source for each in states if each.state == status.MISSING]
-    downloadable = _downloadable(absent, recipes.places.servers)
+    downloadable = with_live_link(absent, recipes.places.servers)
     names: dict[str, SourceState] = {
         status.MISSING: "missing",
         status.DAMAGED: "damaged",
         status.NO_CHECKSUM: "no-checksum",
     }
     for each in states:
-        if each.state != status.AVAILABLE:
+        if each.state == status.AVAILABLE:
+            continue
+        # Several recipes may pin the same wheel.
+        by_recipe: dict[str, list[Build]] = {}
+        for build in needs.sources[each.source]:
+            by_recipe.setdefault(f"{build.name}@{build.version}", []).append(build)
+        for recipe, builds in by_recipe.items():
             yield MissingSource(
-                each.source.label,
+                recipe,
                 each.source.title,
                 None if each.source.on_pypi else each.source.url,
+                each.source.on_pypi,
                 "downloadable" if each.source in downloadable else names[each.state],
                 str(each.file) if each.file else None,
-                waiting.on(needs.sources[each.source]),
+                waiting.on(builds),
             )
 
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from stackops.base import paths
-from stackops.base.messages import counted, some
+from stackops.base.messages import counted
 from stackops.compat.build import Build
-from stackops.compat.readiness import Readiness
+from stackops.compat.readiness import MissingSource, Readiness
 from stackops.compat.readiness_rules import install_commands, judge_readiness, wanted_packages
 from stackops.compat.stack import Stack
 from stackops.preflight.host import readiness
@@ -48,26 +48,34 @@ def _as_json(host: Readiness) -> dict[str, Any]:
     }
 
 
-def _sections(host: Readiness) -> list[Section]:
+def _archives(host: Readiness) -> list[Section]:
+    by_recipe: dict[str, list[MissingSource]] = {}
+    for source in host.sources:
+        by_recipe.setdefault(source.name, []).append(source)
+    rows = []
+    for recipe, sources in by_recipe.items():
+        # `mirror fill` gets these, so nobody needs their names.
+        from_pip = [each for each in sources if each.on_pypi and each.state == "missing"]
+        names = [each.file for each in sources if len(from_pip) < 2 or each not in from_pip]
+        if len(from_pip) > 1:
+            names.append(f"{len(from_pip)} files from pip's index")
+        rows.append((recipe, ", ".join(names)))
+    return [Section("Sources that are not on this host", rows)] if rows else []
+
+
+def _builds(host: Readiness) -> list[Section]:
     blockers = host.blockers()
-    blocked = {build: names for build, names in blockers.items() if names}
-    if not blocked:
+    rows = []
+    for build in sorted(blockers, key=lambda each: each.label):
+        own = f"{build.name}@{build.version}"
+        if names := sorted(blockers[build], key=lambda name: name != own):
+            rows.append((build.label, ", ".join("its source" if n == own else n for n in names)))
+    if not rows:
         return []
-    # What every build waits for is said once.
-    common = [
-        name
-        for name in next(iter(blocked.values()))
-        if all(name in each for each in blocked.values())
-    ]
-    rows = [("each of them", ", ".join(common))] if common and len(blocked) > 1 else []
-    for build, names in blocked.items():
-        own = [name for name in names if not (rows and name in common)]
-        rows.append((build.label, ", ".join(own) or "nothing else"))
-    share = f"{len(blocked)} of {counted(len(blockers), 'build')}"
-    heading = f"{share} cannot be installed yet, and wait for these:"
-    sections = [Section(heading, rows)]
-    if ready := [build for build in blockers if build not in blocked]:
-        sections.append(Section("These can be installed now:", [(some(_labels(ready), 40),)]))
+    share = f"{len(rows)} of {counted(len(blockers), 'build')}"
+    sections = [Section(f"Builds that must wait ({share}), and for what", rows)]
+    if ready := sorted(build.label for build, names in blockers.items() if not names):
+        sections.append(Section("Builds that can be installed now", [(", ".join(ready),)]))
     return sections
 
 
@@ -88,5 +96,5 @@ def preflight(stack: Stack, roots: Sequence[Build] | None = None) -> Report:
         title=f"installing {stack.name} on {platform.node().partition('.')[0]}",
         notes=notes,
         extra=_as_json(host),
-        sections=_sections(host),
+        details=[*_archives(host), *_builds(host)],
     )

@@ -70,7 +70,7 @@ def _body(report: Report, groups: Sequence[NodeGroup]) -> Iterator[str]:
         yield from _grid(report, groups)
         yield "<h2>Nodes</h2>"
         yield html_table(("Status", "Nodes", "Count", "Found", "Causes"), _group_rows(groups))
-    for section in report.sections:
+    for section in (*report.sections, *report.details):
         yield f"<h2>{escape(section.heading)}</h2>"
         cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in section.rows)
         yield html_table((), (f"<tr>{row}</tr>" for row in cells))

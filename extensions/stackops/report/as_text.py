@@ -71,6 +71,7 @@ def render(report: Report, style: Style | None = None) -> str:
         [*headline, *_nodes(report, groups, style)],
         *(style.heading(each.heading) + style.table(each.rows) for each in report.sections),
         *(_problem(each, report, style) for each in grouping.problems(report.findings)),
+        *(style.heading(each.heading) + style.table(each.rows) for each in report.details),
         _passed(report, style),
         [line for note in report.notes for line in style.paragraph(note, "Note: ")],
     ]

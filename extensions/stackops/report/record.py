@@ -30,6 +30,8 @@ class Report:
     #: Further top-level fields of the JSON report.
     extra: Mapping[str, Any] = field(default_factory=dict)
     sections: Sequence[Section] = ()
+    #: Like `sections`, but shown after the findings.
+    details: Sequence[Section] = ()
     #: With these, the JSON report has the CUDA version of a driver that does not report it.
     facts: Facts | None = None
 

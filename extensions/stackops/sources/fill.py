@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +24,30 @@ if TYPE_CHECKING:
 
 #: Tried in this order. The names appear in `mirror fill`'s JSON.
 ROUTES = ("local", "upstream", "pip", "distribution")
+
+
+def _may_ask_upstream() -> bool:
+    return not os.environ.get("STACKOPS_NO_UPSTREAM")
+
+
+def with_live_link(sources: Sequence[Source], servers: Sequence[str] = ()) -> set[Source]:
+    """Those that Spack could download, from upstream or from one of these remote mirrors."""
+    if not sources or not _may_ask_upstream():
+        return set()
+    from stackops.sources.upstream import check_links
+
+    # A stack has hundreds of files from pip's index, so one of them stands for all.
+    sample = next((source for source in sources if source.on_pypi), None)
+    addresses: dict[Source, list[Source]] = {}
+    for source in sources:
+        asked = sample if sample and source.on_pypi else source
+        mirrored = (f"{server.rstrip('/')}/{asked.path}" for server in servers)
+        for address in (asked, *(replace(asked, url=url, commit=None) for url in mirrored)):
+            addresses.setdefault(address, []).append(source)
+    links = check_links(list(addresses))
+    return {
+        s for address, link in links.items() if link.state == "alive" for s in addresses[address]
+    }
 
 
 @dataclass
@@ -68,7 +92,7 @@ class Filler:
         store = self.mirror.store
         if other := next((f for f in self.local if Mirror(f).holds(source)), None):
             yield "local", lambda: store(source, chunks_of(other / str(source.path)))
-        if (url := source.url) and self.upstream and not os.environ.get("STACKOPS_NO_UPSTREAM"):
+        if (url := source.url) and self.upstream and _may_ask_upstream():
             if source.sha256:
                 yield "upstream", lambda: store(source, self._upstream.download(url))
             else:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from stackops.base import files
@@ -12,40 +12,31 @@ from stackops.compat.build import Build
 from stackops.compat.roles import TOOLKIT
 from stackops.compat.stack import Stack
 from stackops.sources import catalog
-from stackops.sources.fill import fetch_first
+from stackops.sources.fill import fetch_first, with_live_link
 from stackops.sources.mirror import Mirror, default_folder
 from stackops.sources.needs import match
 from stackops.sources.record import Progress, Source
 from stackops.spack_adapter import facility, workstation
 from stackops.spack_adapter.local_settings import FILE_NAME
 
-
-def _release(name: str, version: str, origin: str, cuda: str | None = None) -> Build:
-    return Build(name, version, cuda=cuda, variants={"origin": origin}, namespace="abci")
-
-
-def _alternatives(series: str) -> list[list[Build]]:
-    """For each of NVIDIA's packages, upstream's archive and then its repack."""
-    major = str(versions.major(series))
-    toolkits = {
-        "12": [("12.9.1", "upstream"), ("12.4.1", "debian")],
-        "13": [("13.0.2", "upstream"), ("13.0.2", "pypi")],
-    }
-    return [
-        [_release(TOOLKIT, version, origin) for version, origin in toolkits[major]],
-        *(
-            [_release(name, version, origin, cuda=major) for origin in ("upstream", "pypi")]
-            for name, version in (("cudnn", f"9.13.0.50-{major}"), ("nccl", "2.28.9-1"))
-        ),
-    ]
+#: NVIDIA's packages in `facility`: the name, then upstream's release, then the repack.
+_CHOICES = (
+    (TOOLKIT, ("12.9.1", "upstream"), ("12.4.1", "debian")),
+    (TOOLKIT, ("13.0.2", "upstream"), ("13.0.2", "pypi")),
+    ("cudnn", ("9.13.0.50-12", "upstream"), ("9.13.0.50-12", "pypi")),
+    ("cudnn", ("9.13.0.50-13", "upstream"), ("9.13.0.50-13", "pypi")),
+    ("nccl", ("2.28.9-1", "upstream"), ("2.28.9-1", "pypi")),
+)
 
 
 def _sources(build: Build) -> list[Source]:
-    return list(match(Stack(build.name, (build,)), catalog.saved()).sources)
+    """Its files for all of the stack's toolkits."""
+    builds = tuple(replace(build, cuda=series) for series in facility.SERIES)
+    return list(match(Stack(build.name, builds), catalog.saved()).sources)
 
 
 def _obtainable(choices: Sequence[Sequence[Build]]) -> list[Build]:
-    """Of each choice: what the mirror holds, else upstream's if its link is alive, else the repack.
+    """Of each choice: what the mirror holds, else upstream's if its link works, else the repack.
 
     Nothing is downloaded, since these are gigabytes and preflight has not run yet.
     """
@@ -55,11 +46,7 @@ def _obtainable(choices: Sequence[Sequence[Build]]) -> list[Build]:
         for choice in choices
     ]
     asked = [_sources(choice[0])[0] for choice, found in zip(choices, held) if not found]
-    alive = set()
-    if asked and not os.environ.get("STACKOPS_NO_UPSTREAM"):
-        from stackops.sources.upstream import check_links
-
-        alive = {source for source, link in check_links(asked).items() if link.state == "alive"}
+    alive = with_live_link(asked)
     return [
         found or choice[0 if _sources(choice[0])[0] in alive else 1]
         for choice, found in zip(choices, held)
@@ -76,13 +63,14 @@ def _fetched_version(package: str, series: str, progress: Progress) -> str:
 def _fit_facility(folder: Path, progress: Progress) -> str:
     external = facility.usable_host_toolkit()
     choices = [
-        choice
-        for series in facility.SERIES
-        for choice in _alternatives(series)
-        if not (
-            choice[0].role == "toolkit" and external and versions.within(external.version, series)
-        )
+        [Build(name, v, variants={"origin": origin}, namespace="abci") for v, origin in releases]
+        for name, *releases in _CHOICES
     ]
+    if external:
+        major = versions.major(external.version)
+        choices = [
+            c for c in choices if (c[0].name, versions.major(c[0].version)) != (TOOLKIT, major)
+        ]
     compiled = {
         name: _fetched_version(name, series, progress)
         for name, series in (("ucx", "1"), ("openmpi", "5"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from stackops.compat import versions
@@ -28,13 +28,16 @@ def usable_host_toolkit() -> Toolkit | None:
     return None
 
 
-def _requirement(build: Build) -> dict[str, str] | None:
-    """It holds for one release only, so that `stackops apply` can add others beside it."""
-    origin = build.variants["origin"]
-    if origin == "upstream":
-        return None
-    toolkit = f" ^cuda@{build.cuda}" if build.cuda else ""
-    return {"when": f"@={build.version}{toolkit}", "spec": f"origin={origin}"}
+def _requirements(builds: Iterable[Build]) -> list[dict[str, str]]:
+    """They hold for these releases only, so that `stackops apply` can add others beside it."""
+    releases: dict[object, list[str]] = {}
+    for build in builds:
+        releases.setdefault(build.variants["origin"], []).append(f"={build.version}")
+    return [
+        {"when": f"@{','.join(exact)}", "spec": f"origin={origin}"}
+        for origin, exact in releases.items()
+        if origin != "upstream"
+    ]
 
 
 def fit(
@@ -45,7 +48,7 @@ def fit(
     # On a host with InfiniBand the headers are demanded, and preflight says how to get them.
     verbs = not VERBS.missing() or any(INFINIBAND_DEVICES.glob("*"))
     packages: dict[str, local_settings.Settings] = {
-        name: {"require": [r for b in nvidia if b.name == name and (r := _requirement(b))]}
+        name: {"require": _requirements(build for build in nvidia if build.name == name)}
         for name in (TOOLKIT, "cudnn", "nccl")
     }
     toolkits = [build.version for build in nvidia if build.name == TOOLKIT]

@@ -22,7 +22,7 @@ class SystemPackage:
     #: "libz" stands for the link libz.so that a compiler needs; "libxml2.so.2" for that very file.
     libraries: Sequence[str] = ()
     programs: Sequence[str] = ()
-    #: Where the system may keep it.
+    #: Where the system may keep it. With none, its programs must be on PATH.
     roots: Sequence[str] = ("/usr",)
     #: The names for apt and for dnf, separated by spaces. Empty if the distribution has none.
     debian: str = ""
@@ -48,6 +48,8 @@ class SystemPackage:
         return min(self.roots, key=lambda root: len(self.missing_under(root)))
 
     def missing(self) -> list[str]:
+        if not self.roots:
+            return [name for name in self.programs if not shutil.which(name)]
         return min(map(self.missing_under, self.roots), key=len)
 
 
@@ -67,7 +69,7 @@ def library_under(root: str, names: str) -> str | None:
 
 
 def _program(name: str, debian: str = "", redhat: str = "") -> SystemPackage:
-    return SystemPackage(programs=(name,), debian=debian or name, redhat=redhat or name)
+    return SystemPackage(programs=(name,), roots=(), debian=debian or name, redhat=redhat or name)
 
 
 #: The programs that Spack itself calls, and the compilers that it finds on PATH.
