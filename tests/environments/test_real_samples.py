@@ -63,7 +63,7 @@ def test_nvidias_samples_build_in_the_stack_and_in_a_users_copy(tmp_path, stacko
     (prefix,) = stack.folder.glob("store/*/cuda-samples-*")
 
     made = stackops("samples", tmp_path / "mine", "-e", stack.folder)
-    command = made.stdout.partition("Build with: ")[2]
+    command = made.stdout.partition("Build them with:")[2]
     subprocess.run(command, shell=True, check=True, env={"PATH": os.defpath})
 
     for folder in (prefix / "bin", tmp_path / "mine/bin/x86_64/linux/release"):

@@ -199,7 +199,7 @@ def test_virtualgl_is_configured_for_the_systems_turbojpeg(site):
 )
 def test_a_users_copy_builds_with_no_module_loaded(site, tmp_path, label, program):
     made = site.stackops("samples", tmp_path / "mine", "--source", site.prefix(label) / "samples")
-    command = made.stdout.partition("Build with: ")[2]
+    command = made.stdout.partition("Build them with:")[2]
     subprocess.run(command, shell=True, check=True, env={"PATH": os.defpath})
     assert (tmp_path / "mine" / program).exists()
 

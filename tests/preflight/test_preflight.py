@@ -13,7 +13,7 @@ from stackops.compat.readiness import Installer, MissingPackage
 from stackops.compat.readiness_rules import install_commands
 from stackops.preflight import disk, host
 from stackops.preflight.report import preflight
-from stackops.report.output import FORMATS, render
+from stackops.report.output import render
 from stackops.sources import catalog
 from stackops.sources.mirror import Mirror
 from stackops.stack.select import from_environment
@@ -129,7 +129,7 @@ def test_everything_that_is_missing_is_said_in_one_pass(site):
     assert text.startswith("FAIL")
     for expected in (f" {line}\n", "mpi.tar.bz2, mpi-fix.tar.gz", "(2 of 3 builds)", "  apart@1\n"):
         assert expected in text
-    for format in FORMATS:
+    for format in ("json", "junit", "html", "line"):
         assert "missing-source" in render(report, format)
 
 

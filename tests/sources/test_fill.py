@@ -155,9 +155,9 @@ def test_only_a_releases_own_entry_is_widened():
     text = "# deb http://a x main\ndeb [arch=amd64 k=v] http://a x main\ndeb http://b x-fix main"
     assert distribution.source_entries(text, ["y"]).splitlines() == [
         "# deb http://a x main",
-        "deb-src [arch=amd64 k=v] http://a x main",
-        "deb-src [arch=amd64 k=v] http://a y main",
-        "deb-src http://b x-fix main",
+        "deb-src [arch=amd64 k=v] http://a x main contrib non-free",
+        "deb-src [arch=amd64 k=v] http://a y main contrib non-free",
+        "deb-src http://b x-fix main contrib non-free",
     ]
 
 

@@ -58,7 +58,7 @@ def test_a_read_only_mirror_can_be_listed_but_not_filled(site):
     with without_root():
         listed, filled = site("status"), site("fill")
     assert (listed.status, filled.status) == (0, 2)
-    assert listed.out.startswith("env: 1 of 2 sources at hand")
+    assert listed.out.startswith("env: 1 of 2 sources are available")
     assert "cannot write to the mirror" in filled.err
 
 

@@ -56,7 +56,7 @@ def test_a_toolkits_samples_build_with_the_printed_command(tmp_path, run):
     lock = lock_with(tmp_path, ("cuda@8.0.61", {"external": {"path": str(toolkit)}}))
     made = run(tmp_path / "my samples; here", "--lock", lock)
     assert made.out.startswith("Copied 4 files")
-    subprocess.run(made.out.partition("Build with: ")[2], shell=True, check=True)
+    subprocess.run(made.out.partition("Build them with:")[2], shell=True, check=True)
     built = tmp_path / "my samples; here" / "1_Utilities" / "deviceQuery" / "run"
     assert built.read_text() == f"built with {toolkit}\n"
     assert contents(toolkit / "samples") == TREE
@@ -176,5 +176,5 @@ def test_a_stack_without_one_set_of_samples_says_what_to_do(tmp_path, run):
 
 def test_later_samples_are_built_with_cmake(tmp_path, run):
     clone = write_tree(tmp_path / "clone", {"CMakeLists.txt": "", ".git/HEAD": ""})
-    assert "Build with: cmake -S" in run(tmp_path / "mine", "--source", clone).out
+    assert "with:\n    cmake -S" in run(tmp_path / "mine", "--source", clone).out
     assert not (tmp_path / "mine" / ".git").exists()

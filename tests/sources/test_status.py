@@ -24,7 +24,7 @@ def test_each_state_comes_with_its_cure(site):
         "secret 1.run": "no-checksum",
     }
     text = site("status").out
-    assert text.startswith("env: 1 of 4 sources at hand")
+    assert text.startswith("env: 1 of 4 sources are available")
     assert f"stackops mirror fill -e {site.environment}" in text
     assert "stackops mirror add 'secret 1.run'" in text
     assert str(site.stored(b"broken")) in text
@@ -43,7 +43,7 @@ def test_an_unread_recipe_is_never_complete(site):
     found = site("status", "--strict", as_json=True)
     assert (found.status, found.json["complete"]) == (3, False)
     assert found.json["unknown"] == ["hdf5@1.14"]
-    assert "Sources not known: hdf5@1.14" in site("status").out
+    assert "are not known: hdf5@1.14" in site("status").out
 
 
 def test_installers_of_another_machine_are_not_guessed(site):

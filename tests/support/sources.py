@@ -139,7 +139,9 @@ class MadeUpSite:
         self._save()
 
     def _save(self):
-        catalog.SAVED.write_text(json.dumps({"machine": "x86_64", "recipes": self._recipes}))
+        catalog.SAVED.write_text(
+            json.dumps({"machine": "x86_64", "system": {}, "recipes": self._recipes})
+        )
         self.lock(*(recipe.partition(".")[2] for recipe in self._recipes))
 
     def lock(self, *specs):
