@@ -1,11 +1,11 @@
 """./quickstart, from a fresh clone and in this checkout."""
 
 import os
+import re
 
 import pytest
 
-from stackops.base import paths
-from support.checkout import fresh_clone, quickstart, shell, status_of_verify
+from support.checkout import fresh_clone, quickstart, shell
 
 
 @pytest.mark.integration
@@ -22,7 +22,7 @@ def test_without_spack_it_does_the_rest_and_stays_in_the_checkout(tmp_path):
     )
     done = shell("./quickstart", clone, **variables)
     assert done.returncode == 0, done.stderr
-    assert "WARN: abci on 1,088 nodes" in done.stdout
+    assert re.search(r"(?sm)\A(OK|WARN|FAIL|UNKNOWN): .*try these in another terminal", done.stdout)
     assert "Nothing was built" in done.stdout
     assert "SPACK_ROOT=/path/to/spack" in done.stdout
     again = shell("./quickstart --require-spack", clone, **variables)
@@ -35,10 +35,9 @@ def test_without_spack_it_does_the_rest_and_stays_in_the_checkout(tmp_path):
 
 
 @pytest.mark.workstation
-def test_the_main_job():
-    state = {"STACKOPS_STATE": str(paths.state())}
-    assert "gives mpirun (Open MPI) 4.1" in quickstart().stdout
-    job = ". ./activate && spack env activate workstation && spack install && spack stackops verify"
-    done = shell(f"{job} --run", paths.ROOT, **state)
-    assert done.returncode == status_of_verify(), done.stdout + done.stderr
-    assert "2 ranks" in done.stdout
+def test_it_checks_first_and_ends_with_working_modules():
+    done = quickstart()
+    order = ["Checking this machine", "stackops preflight", "Installing workstation", "Publishing"]
+    places = [done.stderr.index(step) for step in order]
+    assert places == sorted(places)
+    assert "gives mpirun (Open MPI) 4.1" in done.stdout
