@@ -10,7 +10,10 @@ from spack.package import *
 from spack_repo.builtin.build_systems.generic import Package
 
 from spack_repo.abci.build_systems.cuda import skip_without_gpu
+from spack_repo.abci.build_systems.cuda_installer import run_installer
 from spack_repo.abci.build_systems.driver_stubs import compile_stubs
+from spack_repo.abci.build_systems.errors import NotAsRequested
+from spack_repo.abci.build_systems.limits import build_limits
 from spack_repo.abci.build_systems.project import inspect_nvcc
 from spack_repo.abci.build_systems.repacks import Repack, Repacked, declare_repacks
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
@@ -18,8 +21,12 @@ from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 from spack_repo.abci.build_systems.system import is_system_prefix
 from spack_repo.abci.build_systems.variants import fixed_variant
 
-#: From 10.1 on the installer logs here, and crashes when the file is another user's.
-INSTALLER_LOG = "/tmp/cuda-installer.log"
+#: Headers under glibc/ that make a toolkit work with a later glibc: (toolkits, glibc, folder).
+GLIBC_FIXES = (
+    ("@:9.2", "^glibc@2.26:", "float128"),
+    ("@:12", "^glibc@2.41:", "c23_math"),
+    ("@13.0:13.1", "^glibc@2.42:", "c23_math"),
+)
 #: These need a Java runtime, which Debian's archive leaves out.
 DESKTOP_COMPONENTS = ("cuda_nsight", "cuda_nvvp")
 
@@ -62,6 +69,14 @@ class Cuda(ExplainedSources, Repacked, Package):
     declare_repacks(repacks)
     # For the driver's stubs, which the wheels lack.
     depends_on("c", type="build", when="origin=pypi")
+    depends_on("libc", type="link", when="platform=linux")
+    depends_on("system-perl-modules", type="build", when="@:10.0")
+    repacked = {each.version for each in repacks}
+    for row in downloads("cuda"):
+        if Version(row["version"]) >= Version("10.1"):
+            from_runfile = " origin=upstream" if row["version"] in repacked else ""
+            depends_on("system-libxml2", type="build", when=f"@={row['version']}{from_runfile}")
+    build_limits("cuda")
 
     variant(
         "samples",
@@ -133,6 +148,16 @@ class Cuda(ExplainedSources, Repacked, Package):
         self._name_the_prefix(env)
         for compiler in dependent_spec.dependencies(virtuals=("cxx",)):
             env.set("CUDAHOSTCXX", compiler.package.cxx)
+        if self.spec.external:
+            for folder in self._glibc_fixes(dependent_spec):
+                env.prepend_path("CPATH", folder)
+
+    def _glibc_fixes(self, build: Spec) -> list[str]:
+        return [
+            join_path(self.package_dir, "glibc", folder)
+            for toolkits, glibc, folder in GLIBC_FIXES
+            if self.spec.satisfies(toolkits) and build.satisfies(glibc)
+        ]
 
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
         self._name_the_prefix(env)
@@ -164,6 +189,18 @@ class Cuda(ExplainedSources, Repacked, Package):
             self._merge_components()
         else:
             self._install_runfile(spec, prefix)
+        # nvcc searches its own headers first, so these serve the users' programs too.
+        for folder in self._glibc_fixes(spec):
+            install_tree(folder, os.path.realpath(prefix.include))
+
+    @run_after("install")
+    def require_release(self) -> None:
+        """The installers can end with status 0 after leaving a part out."""
+        banner = Executable(self.nvcc)("--version", output=str)
+        if f"release {self.version.up_to(2)}," not in banner:
+            raise NotAsRequested(f"The installed nvcc is not of CUDA {self.version}:\n{banner}")
+        if not os.path.exists(join_path(self.library_folder, "libcudart.so")):
+            raise NotAsRequested(f"The installer left no libcudart.so in {self.library_folder}.")
 
     def _merge_components(self) -> None:
         """Debian's archive is the runfile's content: a folder a component, and no installer."""
@@ -183,7 +220,7 @@ class Cuda(ExplainedSources, Repacked, Package):
     def _install_runfile(self, spec: Spec, prefix: Prefix) -> None:
         runfile = join_path(self.stage.source_path, posixpath.basename(self.fetcher.url))
         if spec.satisfies("@10.1:"):
-            self._run_installer(runfile)
+            run_installer(runfile, self._options("installpath"), Path(self.stage.path))
         else:
             self._run_perl_installer(runfile)
         for update in sorted(glob.glob(join_path(self.stage.source_path, "patch-*", "*"))):
@@ -191,7 +228,7 @@ class Cuda(ExplainedSources, Repacked, Package):
                 update, "--silent", "--accept-eula", f"--installdir={prefix}"
             )
         if spec.satisfies("+samples") and not os.path.isdir(prefix.samples):
-            raise InstallError(f"the installer left no samples in {prefix.samples}")
+            raise NotAsRequested(f"the installer left no samples in {prefix.samples}")
 
     def _options(self, place: str) -> list[str]:
         # --override: the compiler on PATH need not be the one that dependents will use.
@@ -200,11 +237,6 @@ class Cuda(ExplainedSources, Repacked, Package):
             # They go into the toolkit; this path takes a second copy, meant for $HOME.
             options += ["--samples", f"--samplespath={self.stage.path}/samples"]
         return options
-
-    def _run_installer(self, runfile: str) -> None:
-        if os.path.exists(INSTALLER_LOG) and not os.access(INSTALLER_LOG, os.W_OK):
-            raise InstallError(f"NVIDIA's installer cannot write {INSTALLER_LOG}; have it removed")
-        which("sh", required=True)(runfile, *self._options("installpath"))
 
     def _run_perl_installer(self, runfile: str) -> None:
         unpacked = join_path(self.stage.path, "runfile")

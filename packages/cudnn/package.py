@@ -3,7 +3,9 @@ import os
 from spack.package import *
 from spack_repo.builtin.build_systems.generic import Package
 
+from spack_repo.abci.build_systems.errors import NotAsRequested
 from spack_repo.abci.build_systems.headers import version_in_header
+from spack_repo.abci.build_systems.limits import build_limits
 from spack_repo.abci.build_systems.repacks import Repack, Repacked, declare_repacks
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
@@ -46,6 +48,7 @@ class Cudnn(ExplainedSources, Repacked, Package):
         ),
     ]
     declare_repacks(repacks)
+    build_limits("cudnn")
 
     sanity_check_is_file = ["include/cudnn.h", "lib64/libcudnn.so"]
     unresolved_libraries = ["*"]
@@ -69,6 +72,16 @@ class Cudnn(ExplainedSources, Repacked, Package):
         for name, other in (("lib", "lib64"), ("lib64", "lib")):
             if not os.path.lexists(prefix.join(name)):
                 symlink(other, prefix.join(name))
+
+    @run_after("install")
+    def require_release(self) -> None:
+        """Several releases share one archive name, so a site can have supplied the wrong one."""
+        found = self.determine_version(self.prefix.lib64.join("libcudnn.so"))
+        wanted = str(self.version).partition("-")[0]
+        if found is None or not f"{wanted}.".startswith(f"{found}."):
+            raise NotAsRequested(
+                f"The archive holds cuDNN {found or 'of no known release'}, not {wanted}."
+            )
 
     def setup_dependent_build_environment(
         self, env: EnvironmentModifications, dependent_spec: Spec

@@ -1,12 +1,14 @@
-import glob
-import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from spack.package import *
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 from spack_repo.builtin.build_systems.compiler import CompilerPackage
 from spack_repo.builtin.packages.gcc.package import Gcc as UpstreamGcc
 
+from spack_repo.abci.build_systems import gcc_runtime
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.old_sources import replace_in
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 from spack_repo.abci.build_systems.system import is_system_prefix
@@ -16,6 +18,27 @@ from spack_repo.abci.build_systems.variants import fixed_variant
 LANGUAGES = {"c": ("c", "gcc"), "cxx": ("c++", "g++"), "fortran": ("fortran", "gfortran")}
 #: Upstream's recipes and existing externals name these too.
 OTHER_LANGUAGES = ("ada", "brig", "d", "go", "java", "jit", "lto", "objc", "obj-c++")
+
+#: The folder of each CPU family whose stack unwinder uses glibc's signal types.
+UNWINDERS = {"x86_64": "i386", "aarch64": "aarch64"}
+
+#: For each language standard, gcc's name for it; the first range of releases that fits counts.
+STANDARDS = {
+    "c": {
+        "99": {"@4.5:": "c99"},
+        "11": {"@4.7:": "c11"},
+        "17": {"@8:": "c17"},
+        "23": {"@14:": "c23"},
+    },
+    "cxx": {
+        "98": {"@6:": "c++98", "@:5": ""},
+        "11": {"@4.7:": "c++11", "@4.3:": "c++0x"},
+        "14": {"@4.9:": "c++14", "@4.8": "c++1y"},
+        "17": {"@6:": "c++17", "@5": "c++1z"},
+        "20": {"@11:": "c++20", "@8:": "c++2a"},
+        "23": {"@14:": "c++23", "@11:": "c++2b"},
+    },
+}
 
 #: Built inside gcc's tree, so that the compiler needs none of them afterwards.
 PREREQUISITES = {
@@ -32,6 +55,16 @@ PREREQUISITES = {
 }
 
 
+def shared_only_libstdcxx() -> Optional[Path]:
+    """The folder of the libstdc++ of the g++ on PATH, if it has no static one, as on RHEL."""
+    gxx = which("g++", required=True)
+    static, shared = (
+        Path(gxx(f"-print-file-name=libstdc++.{suffix}", output=str).strip())
+        for suffix in ("a", "so.6")
+    )
+    return shared.resolve().parent if shared.is_absolute() and not static.is_absolute() else None
+
+
 class Gcc(ExplainedSources, AutotoolsPackage, CompilerPackage):
     """The GNU compilers for C, C++ and Fortran, older or newer than the system's.
 
@@ -45,6 +78,7 @@ class Gcc(ExplainedSources, AutotoolsPackage, CompilerPackage):
 
     for row in downloads("gcc"):
         listed_version(row)
+    build_limits("gcc")
 
     for releases, archives in PREREQUISITES.items():
         for archive, checksum in archives.items():
@@ -72,6 +106,8 @@ class Gcc(ExplainedSources, AutotoolsPackage, CompilerPackage):
     provides("fortran", when="languages=fortran")
 
     depends_on("libc", type="link", when="platform=linux")
+    depends_on("system-cxx", type="build")
+    depends_on("system-shell-tools", type="build")
 
     build_directory = "objects"
 
@@ -87,7 +123,6 @@ class Gcc(ExplainedSources, AutotoolsPackage, CompilerPackage):
     opt_flags = UpstreamGcc.opt_flags
     implicit_rpath_libs = UpstreamGcc.implicit_rpath_libs
     runtime_constraints = UpstreamGcc.runtime_constraints
-    _standard_flag = UpstreamGcc._standard_flag
 
     @classmethod
     def determine_variants(
@@ -97,31 +132,44 @@ class Gcc(ExplainedSources, AutotoolsPackage, CompilerPackage):
         languages = sorted(LANGUAGES[language][0] for language in compilers)
         return f"languages:={','.join(languages)}", {"compilers": compilers}
 
+    def standard_flag(self, *, language: str, standard: str) -> str:
+        for releases, name in STANDARDS.get(language, {}).get(standard, {}).items():
+            if self.spec.satisfies(releases):
+                return name and f"-std={name}"
+        raise CompilerError(f"gcc {self.version} does not support {language} {standard}")
+
     def _program(self, language: str) -> Optional[str]:
+        if self.spec.external:
+            return self.spec.extra_attributes.get("compilers", {}).get(language)
         name, program = LANGUAGES[language]
         built = self.spec.satisfies(f"languages={name}")
         return str(self.prefix.bin.join(program)) if built else None
 
-    def _cc_path(self) -> Optional[str]:
+    @property
+    def cc(self) -> Optional[str]:
         return self._program("c")
 
-    def _cxx_path(self) -> Optional[str]:
+    @property
+    def cxx(self) -> Optional[str]:
         return self._program("cxx")
 
-    def _fortran_path(self) -> Optional[str]:
+    @property
+    def fortran(self) -> Optional[str]:
         return self._program("fortran")
 
+    @property
+    def runtime_folder(self) -> Path:
+        lib64 = Path(self.prefix.lib64)
+        return lib64 if lib64.is_dir() else Path(self.prefix.lib)
+
     def patch(self) -> None:
-        # glibc 2.16 and 2.26 dropped the tags of these two types; the typedefs were always there.
-        # Releases that have the fix have nothing to replace.
-        for folder in ("gcc", "libgcc"):
-            for header in glob.glob(f"{folder}/config/*/linux-unwind.h"):
-                filter_file(r"struct (ucontext|siginfo)\b", r"\1_t", header)
+        if self.spec.satisfies("@:4") and (cpu := UNWINDERS.get(self.spec.target.family.name)):
+            # glibc 2.16 and 2.26 dropped the tags of two types; the typedefs were always there.
+            folder = "gcc" if self.spec.satisfies("@:4.6") else "libgcc"
+            header = f"{folder}/config/{cpu}/linux-unwind.h"
+            replace_in(header, r"struct (ucontext|siginfo)\b", r"\1_t")
 
     def setup_build_environment(self, env: EnvironmentModifications) -> None:
-        for program in ("gcc", "g++"):
-            if not which(program):
-                raise InstallError(f"building gcc starts from the system's {program}; install it")
         # Old sources are not valid in the dialects that newer compilers take by default.
         env.set("CC", "gcc -std=gnu89" if self.spec.satisfies("@:4") else "gcc -std=gnu11")
         env.set("CXX", "g++ -std=gnu++98" if self.spec.satisfies("@:5") else "g++")
@@ -135,7 +183,14 @@ class Gcc(ExplainedSources, AutotoolsPackage, CompilerPackage):
             # Old manuals fail with a newer texinfo.
             "MAKEINFO=missing",
         ]
-        if self.spec.satisfies("@4.8:10"):
+        if self.spec.satisfies("@:5"):
+            # Without flex, these hand GMP a placeholder that stops its configure. None needs a lex.
+            arguments.append("LEX=:")
+        if self.spec.satisfies("@4.8:") and (folder := shared_only_libstdcxx()):
+            # The first stage then needs the system's shared library, but the build puts its own,
+            # older one on LD_LIBRARY_PATH. An RPATH is searched before that.
+            arguments.append(f"--with-stage1-ldflags=-Wl,--disable-new-dtags,-rpath,{folder}")
+        if self.spec.satisfies("@4.8:10") or self.spec.satisfies("@11:14 ^glibc@2.42:"):
             # It uses headers that glibc and Linux have since removed.
             arguments.append("--disable-libsanitizer")
         if self.spec.satisfies("@:4.7"):
@@ -145,20 +200,32 @@ class Gcc(ExplainedSources, AutotoolsPackage, CompilerPackage):
             arguments.append(f"--with-mpfr-lib={source}/{self.build_directory}/mpfr/src/.libs")
         return arguments
 
+    @run_after("install")
+    def finish_and_check(self) -> None:
+        gcc_runtime.replace_outdated_libraries(self.runtime_folder)
+        with working_dir(self.stage.path):
+            for compiler, source in self._trial_programs():
+                rpath = f"-Wl,-rpath,{self.runtime_folder}"
+                expect(compile_and_run(self, compiler, source, rpath), "sum 5050")
+
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
         for variable, path in (("CC", self.cc), ("CXX", self.cxx), ("FC", self.fortran)):
             if path:
                 env.set(variable, path)
-        if not is_system_prefix(self.prefix) and os.path.isdir(self.prefix.lib64):
-            env.prepend_path("LD_LIBRARY_PATH", self.prefix.lib64)
+        # Spack applies this to every build too, so an external's old libraries must stay out.
+        folder = Path(self.prefix.lib64)
+        if is_system_prefix(self.prefix) or not folder.is_dir():
+            return
+        if not gcc_runtime.outdated_libraries(folder):
+            env.prepend_path("LD_LIBRARY_PATH", str(folder))
+
+    def _trial_programs(self) -> list[tuple[str, str]]:
+        sources = ((self.cc, "sum.c"), (self.cxx, "sum.cc"), (self.fortran, "sum.f90"))
+        return [(compiler, source) for compiler, source in sources if compiler]
 
     def test_compilers(self) -> None:
         """each compiler builds a program that adds up 1 to 100"""
-        for compiler, source in (
-            (self.cc, "sum.c"),
-            (self.cxx, "sum.cc"),
-            (self.fortran, "sum.f90"),
-        ):
-            if compiler:
-                with test_part(self, f"test_compilers_{source}", purpose=f"run {source}"):
-                    expect(compile_and_run(self, compiler, source), "sum 5050")
+        flags = [] if is_system_prefix(self.prefix) else [f"-Wl,-rpath,{self.runtime_folder}"]
+        for compiler, source in self._trial_programs():
+            with test_part(self, f"test_compilers_{source}", purpose=f"run {source}"):
+                expect(compile_and_run(self, compiler, source, *flags), "sum 5050")

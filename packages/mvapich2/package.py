@@ -5,12 +5,21 @@ from spack.package import *
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 
 from spack_repo.abci.build_systems.cuda import CudaCode
+from spack_repo.abci.build_systems.detection import linked_variants
+from spack_repo.abci.build_systems.driver_stubs import loadable_stub_folder, stub_folder
+from spack_repo.abci.build_systems.errors import NotAsRequested
 from spack_repo.abci.build_systems.limits import build_limits
 from spack_repo.abci.build_systems.mpi import MpiLibrary
+from spack_repo.abci.build_systems.old_c import lenient_c_flags
+from spack_repo.abci.build_systems.old_sources import replace_in
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
 
 #: The channel that each value of `fabrics` selects, as upstream's recipe names them.
 DEVICES = {"mrail": "ch3:mrail", "nemesis": "ch3:nemesis", "psm": "ch3:psm", "sock": "ch3:sock"}
+SIGNAL_NAME_USERS = (
+    "src/mpid/ch3/channels/common/src/util/error_handling.c",
+    "src/pm/mpirun/mpispawn.c",
+)
 
 
 class Mvapich2(ExplainedSources, MpiLibrary, AutotoolsPackage, CudaCode):
@@ -21,6 +30,8 @@ class Mvapich2(ExplainedSources, MpiLibrary, AutotoolsPackage, CudaCode):
     license("BSD-3-Clause")
 
     executables = ["^mpiname$"]
+    # configure leaves out a language whose compiler does not work.
+    sanity_check_is_file = ["bin/mpicc", "bin/mpicxx", "bin/mpif90", "bin/mpiexec"]
 
     for row in downloads("mvapich2"):
         listed_version(row)
@@ -45,6 +56,8 @@ class Mvapich2(ExplainedSources, MpiLibrary, AutotoolsPackage, CudaCode):
     depends_on("cxx", type="build")
     depends_on("fortran", type="build")
     depends_on("system-bison", type="build")
+    depends_on("system-perl", type="build")
+    depends_on("system-shell-tools", type="build")
     depends_on("verbs", when="fabrics=mrail")
 
     requires("fabrics=mrail", when="+cuda", msg="only the mrail channel takes GPU memory")
@@ -76,6 +89,23 @@ class Mvapich2(ExplainedSources, MpiLibrary, AutotoolsPackage, CudaCode):
         names = ["libmpicxx", "libmpi"] if "cxx" in self.spec.last_query.extra_parameters else []
         return find_libraries(names or "libmpi", root=self.prefix, recursive=True)
 
+    def patch(self) -> None:
+        if self.spec.satisfies("@:2.3.5"):
+            # glibc 2.32 no longer declares this table of signal names.
+            for source in SIGNAL_NAME_USERS:
+                replace_in(source, r"\bsys_siglist\s*\[([^][]+)\]", r"strsignal(\1)")
+        if self.spec.satisfies("@2.3.7"):
+            # Freeing a communicator crashes at an attribute that has no key.
+            replace_in(
+                "src/mpi/attr/attrutil.c",
+                r"^([ \t]*)(?=mpi_errno = MPIR_Call_attr_delete\( ?handle, p ?\);)",
+                r"\1if (!p->keyval) {"
+                r" MPIU_Handle_obj_free(&MPID_Attr_mem, p); p = new_p; continue; }\n\1",
+            )
+
+    def flag_handler(self, name: str, flags: list[str]) -> tuple[list[str], None, None]:
+        return flags + (lenient_c_flags(self.spec) if name == "cflags" else []), None, None
+
     def setup_build_environment(self, env: EnvironmentModifications) -> None:
         # configure stops when it sees these obsolete names.
         env.unset("F90")
@@ -83,14 +113,27 @@ class Mvapich2(ExplainedSources, MpiLibrary, AutotoolsPackage, CudaCode):
         if self.spec.satisfies("%fortran=gcc@10:"):
             for flags in ("FFLAGS", "FCFLAGS"):
                 env.append_flags(flags, "-fallow-argument-mismatch")
-        if self.spec.satisfies("+cuda"):
-            # For a build machine without the driver. Unlike -L, this leaves no RPATH to the stub.
-            env.append_path("LIBRARY_PATH", self.spec["cuda"].prefix.lib64.stubs)
+
+    @run_before("configure", when="+cuda")
+    def offer_driver_stub(self) -> None:
+        """For a build host without the driver. It needs the stage, which Spack makes after
+        setup_build_environment."""
+        env = EnvironmentModifications()
+        # Unlike -L, this leaves no RPATH to the stub.
+        env.append_path("LIBRARY_PATH", stub_folder(self))
+        # configure also runs the programs that it links.
+        env.append_path("LD_LIBRARY_PATH", loadable_stub_folder(self))
+        env.apply_modifications()
 
     def configure_args(self) -> list[str]:
         arguments = [f"--with-device={DEVICES[self.spec.variants['fabrics'].value]}"]
+        # The bundled hwloc would use any OpenCL headers, such as CUDA's, and fails with new ones.
+        arguments.append("--disable-opencl")
         if self.spec.satisfies("fabrics=mrail"):
             arguments.append("--with-rdma=gen2")
+            if self.spec.satisfies("@2.3.5:"):
+                # Else it opens libibverbs.so by that name, which only the development package has.
+                arguments.append("--disable-ibv-dlopen")
             if (root := self["verbs"].root) != "/usr":
                 arguments.append(f"--with-ibverbs={root}")
         if self.spec.satisfies("+cuda"):
@@ -107,3 +150,12 @@ class Mvapich2(ExplainedSources, MpiLibrary, AutotoolsPackage, CudaCode):
 
     def check(self) -> None:
         make("check", *self.build_targets)
+
+    @run_after("install")
+    def require_options(self) -> None:
+        marks = {"cuda": "libcudart"} if self.spec.satisfies("+cuda") else {}
+        if self.spec.satisfies("fabrics=mrail"):
+            marks["verbs"] = "libibverbs"
+        linked = linked_variants(self.prefix, "libmpi", marks)
+        if missing := [name for name in marks if f"+{name}" not in linked]:
+            raise NotAsRequested(f"MVAPICH2 was built without {', '.join(missing)}; see config.log")

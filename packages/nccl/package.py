@@ -6,7 +6,10 @@ from spack_repo.builtin.build_systems.makefile import MakefilePackage
 
 from spack_repo.abci.build_systems import project
 from spack_repo.abci.build_systems.cuda import CudaCode, archs_in
+from spack_repo.abci.build_systems.errors import NotAsRequested
 from spack_repo.abci.build_systems.headers import version_in_header
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.old_sources import replace_in
 from spack_repo.abci.build_systems.repacks import Repack, Repacked, declare_repacks
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
@@ -67,6 +70,11 @@ class Nccl(ExplainedSources, Repacked, MakefilePackage, CudaCode):
     for compiled in ("@:1,2.3:2.28.8,2.28.10:", "@2.28.9 origin=upstream"):
         depends_on("c", type="build", when=compiled)
         depends_on("cxx", type="build", when=compiled)
+        with when(compiled):
+            depends_on("system-which", type="build", when="@2:")
+            # It generates its kernels.
+            depends_on("system-python3", type="build", when="@2.19:")
+    build_limits("nccl")
 
     sanity_check_is_file = ["include/nccl.h", "lib/libnccl.so"]
 
@@ -80,6 +88,11 @@ class Nccl(ExplainedSources, Repacked, MakefilePackage, CudaCode):
     def determine_variants(cls, libraries: Sequence[str], release: str) -> str:
         archs = archs_in(libraries[0])
         return f"+cuda cuda_arch={','.join(archs)}" if archs else "+cuda"
+
+    def patch(self) -> None:
+        if self.spec.satisfies("@:2.27.5 %cxx=gcc@14:"):
+            # As C++11, nvcc cannot read the standard headers of gcc 14.3.
+            replace_in("makefiles/common.mk", r"-std=c\+\+11\b", "-std=c++14")
 
     @property
     def _options(self) -> list[str]:
@@ -100,6 +113,19 @@ class Nccl(ExplainedSources, Repacked, MakefilePackage, CudaCode):
             install_tree(".", prefix)
         else:
             make(*self._options, f"PREFIX={prefix}", "install")
+
+    @run_after("install")
+    def require_release_and_gpus(self) -> None:
+        library = self.prefix.lib.join("libnccl.so")
+        found = self.determine_version(library) or "of no known release"
+        if found.partition("-")[0] != str(self.version.up_to(3)):
+            raise NotAsRequested(f"The installed library is NCCL {found}, not {self.version}.")
+        archs = archs_in(library)
+        if archs and (missing := sorted(set(self.cuda_archs) - {"none", *archs})):
+            raise NotAsRequested(
+                f"The library has no code for cuda_arch={','.join(missing)},"
+                f" only for {','.join(archs)}."
+            )
 
     def setup_dependent_build_environment(
         self, env: EnvironmentModifications, dependent_spec: Spec

@@ -1,6 +1,7 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Optional
 
 from spack.package import *
@@ -8,7 +9,11 @@ from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 
 from spack_repo.abci.build_systems.cuda import cuda_arch_variant
 from spack_repo.abci.build_systems.driver_stubs import stub_folder
+from spack_repo.abci.build_systems.errors import NotAsRequested
+from spack_repo.abci.build_systems.limits import build_limits
 from spack_repo.abci.build_systems.mpi import MpiLibrary
+from spack_repo.abci.build_systems.old_c import lenient_c_flags
+from spack_repo.abci.build_systems.old_sources import replace_in
 from spack_repo.abci.build_systems.sources import ExplainedSources, mirror_only
 from spack_repo.abci.build_systems.variants import fixed_variant
 
@@ -93,6 +98,7 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
     depends_on("cxx", type="build")
     depends_on("fortran", type="build", when="+fortran")
     depends_on("system-perl", type="build")
+    depends_on("system-shell-tools", type="build")
     # Without it PMIx warns at the start of every job.
     depends_on("system-zlib", when="@5:")
     depends_on("cuda", when="+cuda")
@@ -104,6 +110,7 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
 
     conflicts("fabrics=verbs", when="@5:", msg="5.0 reaches InfiniBand through fabrics=ucx")
     conflicts("~thread_multiple", when="@3:", msg="from 3.0 on it cannot be switched off")
+    build_limits("openmpi")
 
     filter_compiler_wrappers("*-wrapper-data*", relative_root="share/openmpi")
 
@@ -142,6 +149,22 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
     def libs(self) -> LibraryList:
         return find_libraries("libmpi", root=self.prefix, recursive=True)
 
+    def patch(self) -> None:
+        if self.spec.satisfies("@2.1.3:2.1.5,3.0.1:3.0.2,3.1.0:3.1.2"):
+            # A rank announced a message in shared memory before it had cleared the place of the
+            # next one. The receiver could take old data there for a message, and crash.
+            replace_in(
+                "opal/mca/btl/vader/btl_vader_fbox.h",
+                r"(^.*/\* write out part of the header now.*\n.*_fbox_set_header ?\(.*\n)"
+                r"((?:.*\n)+?)(?=.*/\* align the buffer \*/)",
+                r"\2\1",
+            )
+
+    def flag_handler(self, name: str, flags: list[str]) -> tuple[list[str], None, None]:
+        if name == "cflags" and self.spec.satisfies("@:5.0.7"):
+            flags = flags + lenient_c_flags(self.spec)
+        return flags, None, None
+
     def configure_args(self) -> list[str]:
         spec = self.spec
         # mpirun then finds its own daemons on nodes where no module is loaded.
@@ -158,7 +181,7 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
             self._with("cuda", "+cuda", dependency="cuda"),
             self._with("sge", "schedulers=sge"),
             self._with("slurm", "schedulers=slurm"),
-            self._with("tm", "schedulers=tm", dependency="pbs-tm"),
+            self._with_tm(),
             self._with("ucx", "fabrics=ucx", dependency="ucx"),
         ]
         if spec.satisfies("@:4"):
@@ -175,6 +198,12 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
             # 5.0 links the driver's library, and without one goes on with no CUDA support.
             arguments.append(f"--with-cuda-libdir={stub_folder(self)}")
         return arguments
+
+    def _with_tm(self) -> str:
+        if not self.spec.satisfies("schedulers=tm"):
+            return "--without-tm"
+        folder = Path(self.stage.path, "pbs")
+        return f"--with-tm={self['pbs-tm'].prefix_for_configure(self['c'].cc, folder)}"
 
     def _with(self, option: str, when: str, dependency: Optional[str] = None) -> str:
         if not self.spec.satisfies(when):
@@ -198,7 +227,7 @@ class Openmpi(ExplainedSources, MpiLibrary, AutotoolsPackage):
         found = options_of(self.prefix.bin)
         missing = [name for name in EVIDENCE if self.spec.satisfies(name) and name not in found]
         if missing:
-            raise InstallError(f"Open MPI was built without {', '.join(missing)}; see config.log")
+            raise NotAsRequested(f"Open MPI was built without {', '.join(missing)}; see config.log")
 
     def test_options(self) -> None:
         """ompi_info shows the schedulers, fabrics and CUDA support that the spec names"""

@@ -6,6 +6,9 @@ from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 
 from spack_repo.abci.build_systems.cuda import cuda_arch_variant
 from spack_repo.abci.build_systems.driver_stubs import stub_folder
+from spack_repo.abci.build_systems.errors import NotAsRequested
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.old_sources import replace_in
 from spack_repo.abci.build_systems.sources import ExplainedSources, mirror_only
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 from spack_repo.abci.build_systems.variants import fixed_variant
@@ -56,6 +59,8 @@ class Ucx(ExplainedSources, AutotoolsPackage):
     depends_on("verbs", when="+verbs")
     # The repack has no configure script.
     depends_on("system-autotools", type="build", when="@1.13.1-debian")
+    depends_on("system-shell-tools", type="build")
+    build_limits("ucx")
 
     @classmethod
     def determine_version(cls, exe: str) -> Optional[str]:
@@ -75,18 +80,23 @@ class Ucx(ExplainedSources, AutotoolsPackage):
     def autoreconf(self, spec: Spec, prefix: Prefix) -> None:
         if spec.satisfies("@1.13.1-debian"):
             # The repack lacks the folder debian/, which these files name.
-            filter_file(r"^\s*debian/.*$", "", "configure.ac")
-            filter_file(r"^EXTRA_DIST \+= debian$", "", "Makefile.am")
+            replace_in("configure.ac", r"^[ \t]*debian/.*$", "")
+            replace_in("Makefile.am", r"^EXTRA_DIST \+= debian$", "")
             # These test programs use a form of cuCtxCreate that CUDA 13 no longer has.
-            filter_file(r"(?<=\s)test/apps(?=\s)", "", "Makefile.am")
+            replace_in("Makefile.am", r"(?<=\s)test/apps(?=\s)", "")
             Executable("/bin/sh")("autogen.sh")
         # Each new compiler warns about something, and UCX makes every warning an error.
-        filter_file(r'^(BASE_CFLAGS="-g -Wall) -Werror"', r'\1"', "configure")
+        replace_in("configure", r'^(BASE_CFLAGS="-g -Wall) -Werror"', r'\1"')
 
     def flag_handler(self, name: str, flags: list[str]) -> tuple[list[str], None, None]:
         if name == "ldflags" and self.spec.satisfies("+cuda"):
             flags.append(f"-L{stub_folder(self)}")
         return flags, None, None
+
+    @run_before("configure", when="+cuda")
+    def restore_stubs(self) -> None:
+        """Spack empties the stage after it has called flag_handler."""
+        stub_folder(self)
 
     def configure_args(self) -> list[str]:
         verbs = self["verbs"].root if self.spec.satisfies("+verbs") else "no"
@@ -120,7 +130,7 @@ class Ucx(ExplainedSources, AutotoolsPackage):
             name for name in EVIDENCE if self.spec.satisfies(f"+{name}") and name not in found
         ]
         if missing:
-            raise InstallError(f"UCX was built without {', '.join(missing)}; see config.log")
+            raise NotAsRequested(f"UCX was built without {', '.join(missing)}; see config.log")
 
     def test_worker(self) -> None:
         """a program starts a worker and reads this release's number"""

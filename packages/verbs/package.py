@@ -18,7 +18,7 @@ class Verbs(SystemLibrary):
     ]
     system_libraries = ["libibverbs", "libibumad", "libibmad", "librdmacm"]
     debian_packages = "libibverbs-dev libibumad-dev libibmad-dev librdmacm-dev"
-    redhat_packages = "rdma-core-devel (on 7 also infiniband-diags-devel)"
+    redhat_packages = "rdma-core-devel"
 
     def test_link(self) -> None:
         """a program links the library and converts a link rate"""

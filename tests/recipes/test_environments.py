@@ -101,7 +101,6 @@ def test_abci_3_has_each_library_for_each_toolkit():
         assert (("mvapich2", "2.3", cuda) in found) == cuda.startswith("12")
     for name, _, cuda, node in roots(lock):
         if name == "openmpi":
-            assert node["parameters"]["schedulers"] == ["tm"]
             assert below(lock, below(lock, node)["ucx"]).get("cuda", {}).get("version") == cuda
 
 

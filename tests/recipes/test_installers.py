@@ -4,6 +4,7 @@ which the site's facts.yaml puts in the place of the real ones."""
 import hashlib
 import io
 import json
+import platform
 import posixpath
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import tarfile
 
 import pytest
 
+from stackops.compat import versions
 from stackops.compat.facts import Facts
 from support import environments
 
@@ -37,8 +39,11 @@ fi
 for word; do
     case $word in --toolkitpath=* | --installpath=* | --prefix=*) prefix=${word#*=} ;; esac
 done
-mkdir "$prefix/bin" "$prefix/include"
-touch "$prefix/bin/nvcc" "$prefix/include/cuda.h"
+mkdir "$prefix/bin" "$prefix/include" "$prefix/lib64"
+printf '#!/bin/sh\necho release %s, V\n' "$(echo VERSION | cut -d. -f1-2)" > "$prefix/bin/nvcc"
+chmod +x "$prefix/bin/nvcc"
+touch "$prefix/include/cuda.h"
+[ VERSION = 11.3.1 ] || touch "$prefix/lib64/libcudart.so"
 case $* in *--samples*) mkdir "$prefix/samples" ;; esac
 echo "$*" | sed "s|$prefix|PREFIX|; s|--samplespath=[^ ]*|--samplespath=STAGE|" >> "$prefix/calls"
 """
@@ -54,11 +59,17 @@ def offer(folder, url, content):
     return {"url": path.as_uri(), "sha256": hashlib.sha256(content).hexdigest()}
 
 
-def archive(*names, mode="w:gz"):
+def archive(name, release, folder, mode="w:gz"):
+    """Of the library `name`, with a header that gives its release."""
+    macros = ("MAJOR", "MINOR", "PATCHLEVEL" if name == "cudnn" else "PATCH")
+    numbers = zip(macros, release.split("."))
+    header = "".join(f"#define {name.upper()}_{macro} {number}\n" for macro, number in numbers)
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode=mode) as tar:
-        for name in names:
-            tar.addfile(tarfile.TarInfo(f"stand-in/{name}"))
+        for path, text in ((f"include/{name}.h", header), (f"{folder}/lib{name}.so", "")):
+            member = tarfile.TarInfo(f"stand-in/{path}")
+            member.size = len(text)
+            tar.addfile(member, io.BytesIO(text.encode()))
     return data.getvalue()
 
 
@@ -73,7 +84,7 @@ def stand_in_rows(folder):
         "version": NEXT_YEAR,
         "url": "cuda_14.0.0_linux.run",
     }
-    for version in (*PATCHES, "4.2.9", "5.5.22", "11.2.2", NEXT_YEAR):
+    for version in (*PATCHES, "4.2.9", "5.5.22", "11.2.2", "11.3.1", NEXT_YEAR):
         row = listed["cuda", version, None]
         patches = [
             offer(folder, each["url"], PATCH.replace("NAME", each["url"]).encode())
@@ -82,7 +93,9 @@ def stand_in_rows(folder):
         runfile = RUNFILE.replace("VERSION", version).encode()
         yield {**row, **offer(folder, row["url"], runfile), "patches": patches}
     cudnn = listed["cudnn", "7.0.5", "9.1"]
-    yield {**cudnn, **offer(folder, cudnn["url"], archive("include/cudnn.h", "lib64/libcudnn.so"))}
+    yield {**cudnn, **offer(folder, cudnn["url"], archive("cudnn", "7.0.5", "lib64"))}
+    cudnn = listed["cudnn", "7.0.5", "8.0"]
+    yield {**cudnn, **offer(folder, cudnn["url"], archive("cudnn", "7.0.4", "lib64"))}
     yield {**listed["cudnn", "7.0.5", "9.0"], "url": (folder / "absent.tgz").as_uri()}
 
 
@@ -95,10 +108,11 @@ class Site:
         (root / "facts.yaml").write_text(json.dumps(facts))
         self.env = {"STACKOPS_SITE_DIR": str(root)}
         specs = [
-            *(f"cuda@={version}" for version in (*PATCHES, "4.2.9", "11.2.2", NEXT_YEAR)),
+            *(f"cuda@={version}" for version in (*PATCHES, "4.2.9", "11.2.2", "11.3.1", NEXT_YEAR)),
             "cuda@=5.5.22 +samples",
             "cudnn@7.0.5 ^cuda@=9.1.85.3",
             "cudnn@7.0.5 ^cuda@=9.0.176.2",
+            "cudnn@7.0.5 ^cuda@=8.0.61.2",
             "nccl@2.1.15-1 ^cuda@=9.1.85.3",
         ]
         self.mirror = root / "mirror"
@@ -162,6 +176,19 @@ def test_cudnn_takes_the_archive_for_its_toolkit_and_has_both_library_folders(si
     assert (prefix / "lib" / "libcudnn.so").samefile(prefix / "lib64" / "libcudnn.so")
 
 
+def test_an_install_that_did_not_get_what_was_asked_for_fails(site):
+    assert "The installer left no libcudart.so" in site.complaints
+    assert "The archive holds cuDNN 7.0.4, not 7.0.5" in site.complaints
+    assert not site.prefixes("cuda", "11.3.1") + site.prefixes("cudnn", "7.0.5-8.0")
+
+
+def test_only_the_old_toolkits_get_the_header_for_a_later_glibc(site):
+    needed = versions.at_least(platform.libc_ver()[1], "2.26")
+    for version, expected in (("9.1.85.3", needed), ("11.2.2", False)):
+        (prefix,) = site.prefixes("cuda", version)
+        assert (prefix / "include/bits/floatn.h").exists() == expected
+
+
 def test_loading_a_toolkit_sets_the_documented_variables(site):
     (prefix,) = site.prefixes("cuda", "8.0.61.2")
     script = site.spack("load", "--sh", "cuda@=8.0.61.2").stdout
@@ -195,7 +222,7 @@ def test_an_archive_with_no_public_hash_waits_for_mirror_add(site, stackops):
     assert "Traceback" not in site.complaints
     assert not site.prefixes("nccl", "2.1.15-1")
 
-    (site.files / name).write_bytes(archive("include/nccl.h", "lib/libnccl.so", mode="w:xz"))
+    (site.files / name).write_bytes(archive("nccl", "2.1.15", "lib", mode="w:xz"))
     added = stackops("mirror", "add", site.files / name, "--mirror", site.mirror, env=site.env)
     assert added.returncode == 0, added.stderr
     site.spack("concretize", "--force")

@@ -21,6 +21,8 @@ REFUSED = {
     "nccl cuda_arch=70 ^cuda@13.0": "only cuda@9.0:12.9 compiles for sm_70",
     "nccl cuda_arch=70 %gcc@4.8.5 ^cuda@12.9": "takes gcc 6 to 14",
     "nccl@2.29 cuda_arch=none": "name the GPUs",
+    "mvapich2 +cuda cuda_arch=90 ^cuda@13.0": "it builds only up to CUDA 12",
+    "nccl@2.21 cuda_arch=80 %gcc@11 ^cuda@11.5": "fails in the header <functional>",
 }
 
 

@@ -63,6 +63,10 @@ class Documented:
 
 def record(environment, builds):
     """What each build ran: {(spec, under test): answer}. One Spack process serves them all."""
+    return record_in(environments.solved(environment), builds)
+
+
+def record_in(scratch, builds, **options):
     runs = [(build, tests) for build in builds for tests in build.modes]
     requests = [
         {
@@ -75,7 +79,7 @@ def record(environment, builds):
     folder = environments.lasting_folder()
     (folder / "requests.json").write_text(json.dumps(requests))
     job = {"requests": str(folder / "requests.json"), "folder": str(folder)}
-    answers = environments.ask(environments.solved(environment), "record_builds", job)
+    answers = environments.ask(scratch, "record_builds", job, **options)
     return {(build.spec, tests): answer for (build, tests), answer in zip(runs, answers)}
 
 

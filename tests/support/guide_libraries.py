@@ -1,9 +1,43 @@
 """The 19 Open MPI, MVAPICH2 and NCCL builds of ABCI's 2018 page, as a table."""
 
+from pathlib import Path
+
 from support.fidelity import Documented, Step
 
 TOOLKITS = ("8.0.61.2", "9.0.176.2", "9.1.85.3", "9.2.88.1")
-MAKE_INSTALL = {"make": '[ "$*" = "${*%install*}" ] || mkdir -p "$prefix/bin" "$prefix/etc"'}
+FAULTS = Path(__file__).with_name("stand_in_faults")
+MAILBOX = "opal/mca/btl/vader/btl_vader_fbox.h"
+SIGNAL_NAMES = (
+    "src/mpid/ch3/channels/common/src/util/error_handling.c",
+    "src/pm/mpirun/mpispawn.c",
+)
+#: Enough of a toolkit for the recipes to compile a stub of the driver's library.
+CUDA_HEADER = {"{cuda}/include/cuda.h": "CUresult cuInit(unsigned flags);\n"}
+
+
+def make_install(commands):
+    """A stand-in for make that runs `commands` in the prefix when it is asked to install."""
+    start = 'case $* in *install*) cd "$prefix"; mkdir -p bin etc include lib'
+    return {"make": f"{start}\n{commands}\nesac"}
+
+
+def ompi_info(*lines):
+    """Commands that install an ompi_info which shows the usual options and `lines`."""
+    usual = ("bindings:mpif.h:yes", "mca:io:romio", "MPI_THREAD_MULTIPLE: yes")
+    shown = "; ".join(f"echo {line}" for line in (*usual, *lines))
+    return f"printf '#!/bin/sh\\n{shown}\\n' > bin/ompi_info; chmod +x bin/ompi_info"
+
+
+def libmpi(*needed):
+    """Commands that install MVAPICH2's programs, and a libmpi which names these libraries."""
+    names = "".join(f"\\0{name}.so" for name in needed)
+    return f"touch bin/mpicc bin/mpicxx bin/mpif90 bin/mpiexec; printf '{names}' > lib/libmpi.so"
+
+
+def libnccl(release):
+    parts = zip(("MAJOR", "MINOR", "PATCH"), release.split("."))
+    header = "".join(f"#define NCCL_{name} {number}\\n" for name, number in parts)
+    return f"printf '{header}' > include/nccl.h; touch lib/libnccl.so"
 
 
 def gencode(cuda):
@@ -21,7 +55,6 @@ def mpi(name, version, cuda, steps, **more):
         needs={"gcc": "4.8.5", "cuda": cuda, "verbs": "system"},
         steps=steps,
         scripts={"configure": ""},
-        programs=MAKE_INSTALL,
         **more,
     )
 
@@ -43,7 +76,14 @@ def openmpi(version, cuda):
     )
     steps = [configure, Step("make", added=["V=1"]), Step("make", "install")]
     setting = {"{prefix}/etc/openmpi-mca-params.conf": ["btl_openib_warn_default_gid_prefix = 0"]}
-    return mpi("openmpi", version, cuda, steps, lines=setting if version == "3.1.0" else {})
+    options = ["mca:btl:openib:", "mca:ras:gridengine:"]
+    options += ["mpi_built_with_cuda_support:value:true"] if cuda else []
+    return mpi(
+        *("openmpi", version, cuda, steps),
+        lines=setting if version == "3.1.0" else {},
+        files={MAILBOX: (FAULTS / "mailbox.c").read_text()},
+        programs=make_install(ompi_info(*options)),
+    )
 
 
 def mvapich2(cuda):
@@ -54,13 +94,18 @@ def mvapich2(cuda):
             "configure",
             "--prefix={prefix}",
             *(["--enable-cuda", "--with-cuda={cuda}"] if cuda else []),
-            added=["--with-device=ch3:mrail", "--with-rdma=gen2"],
+            added=["--with-device=ch3:mrail", "--with-rdma=gen2", "--disable-opencl"],
         ),
         Step("make", added=["V=1", *gpus]),
         Step("make", "check", added=gpus, under_test=True),
         Step("make", "install"),
     ]
-    return mpi("mvapich2", "2.3rc2", cuda, steps)
+    sources = dict.fromkeys(SIGNAL_NAMES, (FAULTS / "signal_name.c").read_text())
+    return mpi(
+        *("mvapich2", "2.3rc2", cuda, steps),
+        files={**sources, **(CUDA_HEADER if cuda else {})},
+        programs=make_install(libmpi("libibverbs", *(["libcudart"] if cuda else []))),
+    )
 
 
 def nccl(cuda):
@@ -73,9 +118,7 @@ def nccl(cuda):
             Step("make", "CUDA_HOME={cuda}", "test", added=[gpus], env={"CUDA_HOME": "{cuda}"}),
             Step("make", "PREFIX={prefix}", "install", added=["CUDA_HOME={cuda}", gpus]),
         ],
-        programs={
-            "make": 'cd "$prefix"; mkdir -p include lib; touch include/nccl.h lib/libnccl.so'
-        },
+        programs=make_install(libnccl("1.3.5")),
     )
 
 
@@ -95,7 +138,7 @@ GCC = Documented(
             added=[
                 *("--prefix={prefix}", "--enable-languages=c,c++,fortran", "--enable-bootstrap"),
                 *("--disable-multilib", "--disable-nls", "--disable-libsanitizer"),
-                "MAKEINFO=missing",
+                *("MAKEINFO=missing", "LEX=:"),
             ],
             env={"CC": "gcc -std=gnu89", "CXX": "g++ -std=gnu++98"},
             folder="{source}/objects",
@@ -104,7 +147,8 @@ GCC = Documented(
         Step("make", added=["install"]),
     ],
     scripts={"configure": ""},
-    programs=MAKE_INSTALL,
+    # The system's compilers stand in for the result.
+    programs=make_install("ln -s /usr/bin/gcc /usr/bin/g++ /usr/bin/gfortran bin"),
     files={"libgcc/config/i386/linux-unwind.h": "struct ucontext *uc_;\n"},
     lines={"libgcc/config/i386/linux-unwind.h": ["ucontext_t *uc_;"]},
 )

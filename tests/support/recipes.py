@@ -2,7 +2,7 @@
 
 import yaml
 
-from support import environments
+from support import environments, tools
 
 
 def script(path, commands):
@@ -35,3 +35,10 @@ def find_externals(root, names, *prefixes):
         name: {each["prefix"]: each["spec"] for each in packages.get(name, {}).get("externals", ())}
         for name in names
     }
+
+
+def nvcc_12_9():
+    """The real compiler of CUDA 12.9, the newest whose headers disagree with glibc 2.41."""
+    parts = ("cuda-nvcc-tools", "cuda-nvcc-dev_linux-64", "cuda-nvvm-impl")
+    packages = (*(f"{name}=12.9.86" for name in parts), "cuda-cudart-dev=12.9")
+    return tools.conda("cuda-12.9", *packages, "cuda-driver-dev=12.9") / "bin/nvcc"

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -99,6 +100,26 @@ def debian(name, *packages):
         shutil.rmtree(cache)
 
     return _once(name, packages, fetch)
+
+
+def debian_suite(name, suite, package):
+    """A folder with one package of another Debian release unpacked, from this machine's mirror."""
+
+    def fetch(folder):
+        for place in ("lists/partial", "sources"):
+            (folder / ".apt" / place).mkdir(parents=True)
+        for path in Path("/etc/apt").glob("sources.list.d/debian.sources"):
+            entry = re.sub(r"(?m)^Suites:.*", f"Suites: {suite}", path.read_text().split("\n\n")[0])
+            (folder / ".apt/sources" / path.name).write_text(entry + "\n")
+        places = {"Etc::SourceParts": "sources", "State::Lists": "lists", "Cache": ""}
+        private = [f"-oDir::{key}={folder / '.apt' / place}" for key, place in places.items()]
+        apt = ["apt-get", "-qq", "-oDir::Etc::SourceList=/dev/null", *private]
+        _run(*apt, "update")
+        _run(*apt, "download", f"{package}/{suite}", cwd=folder / ".apt")
+        _run("dpkg-deb", "-x", next((folder / ".apt").glob("*.deb")), folder)
+        shutil.rmtree(folder / ".apt")
+
+    return _once(name, (suite, package), fetch)
 
 
 def program(name):

@@ -1,4 +1,4 @@
-"""The error with which a recipe asks the site for something."""
+"""The errors with which a recipe stops an install."""
 
 from spack.package import ProcessError
 
@@ -8,3 +8,7 @@ class SiteMustSupply(ProcessError):
 
     A ProcessError is the one kind that Spack's installer prints without a traceback.
     """
+
+
+class NotAsRequested(ProcessError):
+    """The install ended without an error, but the result is not what the spec names."""
