@@ -78,9 +78,9 @@ def pytest_terminal_summary(terminalreporter):
 def _apart_from_the_users_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STACKOPS_SITE_DIR", str(tmp_path_factory.mktemp("site-files")))
-        patch.setenv("COLUMNS", "10000")  # so that no phrase is split; wrapping has its own tests
         for name in host.site_variables():
             patch.delenv(name)
+        patch.setenv("COLUMNS", "10000")  # so that no phrase is split; wrapping has its own tests
         yield
 
 

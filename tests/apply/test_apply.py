@@ -8,15 +8,16 @@ from pathlib import Path
 import pytest
 
 from stackops import cli
-from stackops.apply import journal, manifest, solving
+from stackops.apply import journal, solving, spec_edits
 from stackops.base import files
-from stackops.modules import generations, publishing
+from stackops.modules import generations
 from stackops.modules.entry import from_builds
-from stackops.plan import saved
+from stackops.plan import plan_file
 from stackops.plan.plan import Solution
 from stackops.spack_adapter import installing
 from stackops.stack import select
 from support import made_stacks
+from support.module_stack import publish_entries
 from support.upgrade_sites import site_yaml
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -37,13 +38,13 @@ class Site:
         with open(self.folder / "spack.yaml", "a") as file:
             file.write("  view: false\n  specs: [cuda@12.4.1]\n")
         self.set_driver("580.82.07")
-        publishing.publish(entries(self.folder), self.root, load_test=False)
+        publish_entries(entries(self.folder), self.root)
 
     def set_driver(self, driver):
         (self.folder / "site.yaml").write_text(site_yaml(driver))
 
     def solve(self, stack, change, seconds):
-        text = manifest.edited(files.read_text(stack.folder / "spack.yaml"), change, "spack.yaml")
+        text = spec_edits.edited(files.read_text(stack.folder / "spack.yaml"), change, "spack.yaml")
         lock = json.dumps(made_stacks.lock(self.toolkits))
         return solving.Solved(text.encode(), lock.encode(), Solution([], [], 1))
 
@@ -210,7 +211,7 @@ def test_a_plan_for_the_driver_alone_only_checks_it(site):
 
 def test_another_stacks_modules_are_not_replaced(site, tmp_path):
     other = made_stacks.environment(tmp_path / "other", site.toolkits[1:])
-    publishing.publish(entries(other), site.root, allow_removals=True, load_test=False)
+    publish_entries(entries(other), site.root, allow_removals=True)
     refused(site.apply(), "cuda/12.9/12.9.1")
 
 
@@ -243,7 +244,7 @@ def test_undo_keeps_a_later_edit_and_a_later_publish(site):
     refused(site.apply("--undo"), "that edit would be lost")
     (site.folder / "spack.yaml").write_text(applied[1])
     later = [replace(entry, description="later") for entry in entries(site.folder)]
-    publishing.publish(later, site.root, load_test=False)
+    publish_entries(later, site.root)
     refused(site.apply("--undo"), "has moved on to generation 3")
     assert site.state == applied
 
@@ -315,7 +316,7 @@ def test_a_plan_saved_again_by_windows_is_the_same_plan(site):
 
 
 def test_the_committed_examples_open():
-    plan = saved.read(FORMATS / "plan-v1.json")
+    plan = plan_file.read(FORMATS / "plan-v1.json")
     assert plan.change.cuda == "10.0.130"
     assert (plan.steps[0].driver, len(plan.steps[0].nodes)) == ("410.104", 1088)
     record = journal.read(FORMATS / "journal-v1.json")

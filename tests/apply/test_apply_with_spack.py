@@ -37,7 +37,7 @@ def test_a_failed_build_shows_users_nothing_and_the_next_run_finishes_and_undo_r
     assert site.seen_by_users == first
 
     done = site.apply()
-    assert "[2/6] Solving: done before" in done.stderr
+    assert "[2/6] Solving: this was done before" in done.stderr
     assert site.modules["openmpi/4.1.4"] == [OLD_MPI, NEW_MPI]
     assert old_hashes < site.root_hashes
     edited = iter((site.folder / "spack.yaml").read_text().splitlines())
@@ -149,7 +149,7 @@ def test_add_then_retire_with_a_view_and_a_store_inside_the_environment(tmp_path
     assert "cuda-12.4.1" in str(in_view())
     both = site.seen_by_users
 
-    assert "Modules that go: cuda/12.4/12.4.1" in site.plan("--retire", "12.4").stdout
+    assert "These modules are removed: cuda/12.4/12.4.1" in site.plan("--retire", "12.4").stdout
     site.apply()
     assert site.modules == {"cuda/12.9/12.9.1": ["cuda@12.9.1"], "openmpi/4.1.4": [NEW_MPI]}
     assert "cuda-12.9.1" in str(in_view())

@@ -7,9 +7,9 @@ import pytest
 
 from stackops import cli
 from stackops.base import paths
-from stackops.modules import publishing
 from stackops.modules.entry import from_builds
 from stackops.stack.select import from_lock
+from support.module_stack import publish_entries
 
 LOCK = paths.ENVIRONMENTS / "abci" / "reference.lock"
 
@@ -36,7 +36,7 @@ def abci(tmp_path_factory):
     for entry in entries:
         (folder / entry.hash / "bin").mkdir(parents=True)
     installed = [replace(entry, prefix=str(folder / entry.hash), hash="") for entry in entries]
-    publishing.publish(installed, folder / "root", load_test=False)
+    publish_entries(installed, folder / "root")
     return folder / "root"
 
 

@@ -59,7 +59,7 @@ def test_without_cuda_and_with_one_that_has_no_build(open_any_shell, published):
     session.succeeds("unload openmpi")
     assert f"It has builds for: {CUDA_90} {CUDA_91}" in session.is_refused("load", OPENMPI)
     refusal = session.is_refused("load", CUDNN)
-    assert f"For {CUDA_92} there is cudnn/7.1/7.1.4" in refusal
+    assert f"With {CUDA_92}, you can load cudnn/7.1/7.1.4" in refusal
     assert "Module ERROR" not in refusal
 
 
@@ -86,7 +86,7 @@ def test_a_framework_leaves_what_the_user_loaded_or_needs(session):
 def test_a_framework_refuses_another_python_or_cuda(session):
     session.succeeds("load python/2.7", CUDA_90)
     refusal = session.is_refused("load chainer")
-    assert f"It loads its own: {PYTHON} {CUDA_91} {CUDNN}" in refusal
+    assert f"It loads these modules itself: {PYTHON} {CUDA_91} {CUDNN}" in refusal
     assert f"module unload {CUDA_90} python/2.7/2.7.15" in refusal
 
 
@@ -106,7 +106,7 @@ def test_cuda_cannot_be_switched_for_another_package(session):
 
 def test_one_mpi_at_a_time(session):
     session.succeeds("load", OPENMPI)
-    assert f"Run: module switch {OPENMPI} {MVAPICH}" in session.is_refused("load", MVAPICH)
+    assert f"run: module switch {OPENMPI} {MVAPICH}" in session.is_refused("load", MVAPICH)
     session.succeeds("switch", OPENMPI, MVAPICH)
     assert session.loaded == [MVAPICH]
 

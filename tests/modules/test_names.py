@@ -13,9 +13,10 @@ from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.node import Node
 from stackops.compat.toolkit_rules import judge_toolkit
-from stackops.modules.catalog import make_tree, module_names
 from stackops.modules.entry import Entry
 from stackops.modules.manifest import manifest_text, read_manifest
+from stackops.modules.naming import make_tree, module_names
+from stackops.modules.shell_code import shell_code
 from stackops.site.module_rules import load_rules
 from stackops.site.site_facts import load_facts
 from stackops.stack.run_environment import VariableChange
@@ -54,7 +55,7 @@ def test_names_of_a_locks_builds():
         Build("cuda", "9.1.85.3", hash="cuda", external=True),
         Build("zlib", "1.3", hash="zlib"),
     ]
-    assert module_names(builds) == {
+    assert module_names(builds, load_rules()) == {
         "py-chainer": "chainer/4.1.0",
         "nccl": "nccl/2.1/2.1.15-1",
         "mvapich2": "mvapich/mvapich2/2.3rc2",
@@ -128,7 +129,7 @@ def test_the_driver_warning_agrees_with_verify(tree):
         (Entry("app", "1", "/a", depends={"python": "3.6"}), "loads python@3.6, which is not"),
         (Entry("app", "default", "/a"), "a meaning of their own"),
         (Entry("app", "1 2", "/a"), "letters, digits"),
-        (Entry("mvapich", "mvapich2", "/a"), "is a module, and a folder of"),
+        (Entry("mvapich", "mvapich2", "/a"), "is a module, and also the directory of"),
     ],
 )
 def test_builds_that_cannot_be_modules(tree, entry, message):
@@ -147,7 +148,7 @@ def test_builds_that_cannot_be_modules(tree, entry, message):
         ("packages: {cuda: {module: 'cuda/{verison}'}}", "has no verison"),
         ("packages: {cuda: {module: '{version}'}}", "must be a package and one or two levels"),
         ("packages: {cuda: {module: '../{version}'}}", "letters, digits"),
-        ("packages: {cuda: {path: '../{version}'}}", "hidden or odd level"),
+        ("packages: {cuda: {path: '../{version}'}}", "empty or hidden level"),
         ("packages: {cuda: {home: ['A B']}}", "not the name of a variable"),
         (f"defaults: {{openmpi: {CUDA_90}}}", "is not a version of openmpi"),
         (f"aliases: {{{OPENMPI}: {CUDA_90}}}", "would hide a published name"),
@@ -157,6 +158,16 @@ def test_builds_that_cannot_be_modules(tree, entry, message):
 def test_bad_rules(tree, rules, message):
     with pytest.raises(StackopsError, match=message):
         tree(CUDA, Entry("openmpi", "2.1.3", "/o"), rules=rules)
+
+
+def test_modules_env_loads_one_mpi_and_obeys_conflicts(tree):
+    names = ("openmpi", "mpich", "a", "b")
+    entries = [Entry(name, "4.1", f"/apps/{name}") for name in names]
+    made = tree(*entries, rules="packages: {a: {conflicts: [b]}}")
+    assert shell_code(made, ["mpich", "a"]) == ""
+    for pair in (["openmpi", "mpich"], ["a", "b"], ["b", "a"]):
+        with pytest.raises(StackopsError, match="cannot be loaded together"):
+            shell_code(made, pair)
 
 
 def test_a_misspelt_default_is_reported_but_another_environments_is_not(tree, capfd):

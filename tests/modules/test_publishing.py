@@ -17,8 +17,18 @@ from stackops import cli
 from stackops.base.errors import StackopsError
 from stackops.modules import generations, modulefiles, publishing
 from stackops.modules.manifest import read_manifest
+from stackops.site.module_rules import load_rules
 from support import module_programs
-from support.module_stack import CUDA_90, CUDA_91, OPENMPI, build, publish, stack, write_manifest
+from support.module_stack import (
+    CUDA_90,
+    CUDA_91,
+    OPENMPI,
+    build,
+    publish,
+    publish_entries,
+    stack,
+    write_manifest,
+)
 
 FORMATS = Path(__file__).parents[1] / "formats"
 LINK = "openmpi/2.1.3/gcc4.8.5_cuda9.0.176.2"
@@ -49,7 +59,7 @@ def assert_whole(root):
 
 def test_publish_diff_history_and_rollback(modules, root, builds, store, tmp_path):
     status, out, err = modules("publish", builds=builds)
-    assert (status, out.splitlines()[-1]) == (0, f"Generation 1 is live in {root}/current")
+    assert (status, out.splitlines()[0]) == (0, f"Generation 1 is live in {root}/current")
     assert "no load test was run" in err
     assert modules("publish", builds=builds)[1] == "Nothing changes: generation 1 stays live\n"
 
@@ -57,14 +67,15 @@ def test_publish_diff_history_and_rollback(modules, root, builds, store, tmp_pat
     changed = [moved if b["prefix"].endswith("openmpi-2.1.3") else b for b in builds]
     changed += [build(store, "cuda", "10.0.130"), build(store, "openmpi", "2.1.3", "10.0.130")]
     expected = [
-        "~ cuda: loads cuda/10.0/10.0.130, not cuda/9.2/9.2.88.1",
+        "~ cuda: now loads cuda/10.0/10.0.130 instead of cuda/9.2/9.2.88.1",
         "+ cuda/10.0/10.0.130",
         f"+ {OPENMPI}: build for cuda/10.0/10.0.130",
         f"~ {OPENMPI}: build without CUDA moves from {store}/openmpi-2.1.3 to {moved['prefix']}",
     ]
+    expected = ["4 changes for users", *(f"  {line}" for line in expected)]
     assert modules("diff", builds=changed)[1].splitlines() == expected
     assert generations.numbers(root) == [1]
-    assert modules("publish", builds=changed)[1].splitlines()[:-1] == expected
+    assert modules("publish", builds=changed)[1].splitlines()[1:] == expected[1:]
     assert modules("diff")[1] == modules("diff", 1, 2)[1] == "\n".join([*expected, ""])
     changes = json.loads(modules("diff", 1, "--format", "json")[1])["changes"]
     assert {
@@ -74,12 +85,12 @@ def test_publish_diff_history_and_rollback(modules, root, builds, store, tmp_pat
         "breaks": True,
     } in changes
 
-    assert modules("rollback")[1].endswith("Generation 1 is live\n")
+    assert modules("rollback")[1].startswith("Generation 1 is live\n")
     assert "withdrawn" in (root / "current/cuda/10.0/10.0.130").read_text()
     history = json.loads(modules("history", "--format", "json")[1])["generations"]
     assert [(each["live"], each["builds"]) for each in history] == [(True, 17), (False, 19)]
     assert "no generation came before 1" in modules("rollback")[2]
-    assert "it keeps: 1, 2" in modules("rollback", 7)[2]
+    assert "its generations are: 1, 2" in modules("rollback", 7)[2]
     assert modules("rollback", 2)[0] == 0
     assert assert_whole(root).number == 2
 
@@ -111,7 +122,7 @@ def test_a_removal_needs_its_flag(modules, root, builds, gone, line):
 
 def test_a_lost_alias_is_a_removal(root, builds):
     publish(root, builds, {"aliases": {"cuda/stable": CUDA_90}})
-    with pytest.raises(StackopsError, match="- cuda/stable: stood for"):
+    with pytest.raises(StackopsError, match="- cuda/stable: was an alias of"):
         publish(root, builds, allow_removals=False)
 
 
@@ -262,12 +273,12 @@ def test_stopped_at_any_step_a_whole_tree_is_live(tmp_path, how, action, monkeyp
         read_manifest(write_manifest(tmp_path / "m.yaml", builds))
         for builds in (small(tmp_path / "a"), [*small(tmp_path / "b"), build(tmp_path, "r", "3")])
     )
-    rules = publishing.load_rules()
+    rules = load_rules()
     for step in itertools.count():
         root = tmp_path / f"root{step}"
         jobs = {
-            "first": lambda root=root: publishing.publish(old, root, rules=rules),
-            "publish": lambda root=root: publishing.publish(new, root, rules=rules),
+            "first": lambda root=root: publish_entries(old, root, rules=rules),
+            "publish": lambda root=root: publish_entries(new, root, rules=rules),
             "rollback": lambda root=root: publishing.rollback(root, 1),
             "prune": lambda root=root: publishing.prune(root, 1),
         }
@@ -316,7 +327,7 @@ def test_an_ordinary_user_can_look_but_not_change(builds, monkeypatch, capfd):
 
         assert in_child(lambda: as_nobody("history")) == 0
         assert in_child(lambda: as_nobody("prune")) == 2
-        assert f"{root}/.lock: Permission denied" in capfd.readouterr().err
+        assert f"Permission denied ({root}/.lock)" in capfd.readouterr().err
 
 
 def test_publishes_at_once_take_turns(root, tmp_path):
@@ -324,7 +335,7 @@ def test_publishes_at_once_take_turns(root, tmp_path):
     manifests = [write_manifest(tmp_path / f"{n}.yaml", small(tmp_path / n)) for n in "ab"]
     with generations.locked(root):
         racers = [subprocess.Popen([*command, m], stderr=subprocess.PIPE) for m in manifests]
-        assert all(b"waiting for another" in racer.stderr.readline() for racer in racers)
+        assert all(b"waiting for it to end" in racer.stderr.readline() for racer in racers)
     for racer in racers:
         racer.communicate()
     assert [racer.returncode for racer in racers] == [0, 0]
@@ -341,7 +352,7 @@ def test_the_load_test_stops_a_tree_that_does_not_load(modules, root, store, mon
     rules.write_text("packages: {openmpi: {conflicts: [cuda]}}")
     status, _, err = modules("publish", "--rules", rules, builds=small(store))
     assert status == 2
-    assert f"module load {CUDA_90} {OPENMPI}: " in err
+    assert f"`module load {CUDA_90} {OPENMPI}`: " in err
     assert os.listdir(root / "generations") == ["1"]
 
 

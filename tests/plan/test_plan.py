@@ -43,10 +43,10 @@ def test_cuda_10_with_its_driver_adds_the_mpis_and_libraries_and_keeps_tensorflo
     (kept,) = [step for step in made.steps if "tensorflow" in step["subject"]]
     assert kept["action"] == "keep"
     assert "@1.8.0" in kept["subject"]
-    assert "stays on CUDA 9.0" in kept["reason"]
+    assert "Only CUDA 9.0 with cuDNN 7.0" in kept["reason"]
     assert "cuda/10.0/10.0.130" in made.modules["gained"]
     assert "openmpi/2.1.3" in made.modules["extended"]
-    assert "CUDA 10.0 takes the host compiler, gcc 4.8.5." in made.notes
+    assert "CUDA 10.0 supports the host compiler, gcc 4.8.5." in made.notes
 
 
 def test_what_was_warned_about_before_is_listed_apart(plan):
@@ -187,6 +187,47 @@ def test_an_application_is_rebuilt_only_on_request(plan):
     assert not any("mxnet" in subject for subject in made.subjects["keep"])
 
 
+@pytest.mark.parametrize(
+    ("cuda", "application", "limit"),
+    [("12.9", "caffe", "cuDNN 8 removed"), ("10.0", "torch", "no toolkit after 9.2")],
+)
+def test_an_application_that_cannot_compile_blocks_the_plan(plan, cuda, application, limit):
+    made = plan("--cuda", cuda, "--to-driver", "580.82.07", "--rebuild", application)
+    assert (made.causes, list(made.subjects)) == ({"cannot-build"}, ["blocked"])
+    assert limit in made.steps[0]["reason"]
+
+
+def test_a_rebuilt_application_uses_the_added_cudnn(plan, tmp_path):
+    words = ["--cuda", "10.0", "--to-driver", "410.104", "--rebuild", "caffe"]
+    assert plan(*words, "-o", tmp_path / "plan.json").verdict == "ok"
+    added = json.loads((tmp_path / "plan.json").read_text())["change"]["add"]
+    (caffe,) = [root["spec"] for root in added if root["spec"].startswith("caffe@")]
+    assert "^cudnn@=7.6.5.32-10.0" in caffe
+
+
+def made_site(folder, gcc, glibc):
+    """Open MPI over UCX 1.18, which gcc 15 cannot compile."""
+    tools = [made_stacks.spec(*each, external="/usr") for each in (("gcc", gcc), ("glibc", glibc))]
+    cuda, compiler = made_stacks.spec("cuda", "12.4.1"), (tools[0], ["build"], ["c"])
+    ucx = made_stacks.spec("ucx", "1.18.0", cuda, compiler, cuda=True)
+    mpi = made_stacks.spec("openmpi", "5.0.5", cuda, ucx, tools[1], compiler, cuda=True)
+    return made_stacks.environment(folder, [mpi], [*tools, cuda, ucx])
+
+
+@pytest.mark.parametrize(("gcc", "added"), [("14.2.0", 3), ("15.1.0", 1)])
+def test_no_mpi_is_added_over_a_ucx_that_cannot_compile(plan, tmp_path, gcc, added):
+    env = made_site(tmp_path / "e", gcc, "2.36")
+    made = plan("--cuda", "13.0", "--driver", "580.82.07", "--gpu", "H100", env=env)
+    assert len(made.subjects["add"]) == added
+    assert ("it needs ucx@1.18.0" in str(made.steps)) == (added == 1)
+
+
+def test_a_toolkit_that_needs_a_newer_glibc_is_not_added(plan, tmp_path):
+    env = made_site(tmp_path / "e", "12.2.0", "2.17")
+    made = plan("--cuda", "12.8", "--driver", "580.82.07", "--gpu", "H100", env=env)
+    assert (made.causes, list(made.subjects)) == ({"cannot-build"}, ["blocked"])
+
+
 def test_a_release_without_a_checksum_says_what_to_supply(plan):
     made = plan("--cuda", "13.5", "--driver", "620.70.06", "--gpu", "H100")
     assert made.verdict == "ok"
@@ -279,7 +320,7 @@ def test_a_declared_external_is_used_as_it_is(plan, abci):
     text = (abci / "spack.yaml").read_text()
     (abci / "spack.yaml").write_text(text.replace("\n  packages:\n", f"\n{external}"))
     made = plan("--cuda", "10.0", "--to-driver", "410.104")
-    assert made.steps[1]["reason"] == "an external, in /opt/c"
+    assert made.steps[1]["reason"] == "It is installed already, in /opt/c."
 
 
 def test_an_external_must_be_that_release_and_have_an_nvcc_that_works(command, abci, tmp_path):

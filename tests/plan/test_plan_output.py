@@ -44,8 +44,8 @@ def test_markdown_is_a_change_request_with_a_notice_for_users(command, abci):
     text = command("plan", "-e", abci, *UPGRADE, "--retire", "8.0", "--format", "markdown").out
     assert text.startswith("# Change request: add CUDA 12.9.1")
     notice = text.partition("## Notice for users")[2]
-    assert "New modules: cuda/12.9/12.9.1" in notice
-    assert "Modules that go: cuda/8.0/8.0.61.2" in notice
+    assert "These modules are new: cuda/12.9/12.9.1" in notice
+    assert "These modules are removed: cuda/8.0/8.0.61.2" in notice
 
 
 def test_junit_holds_the_failure(command, abci):

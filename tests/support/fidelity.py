@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from stackops.modules.catalog import name_entries
 from stackops.modules.entry import from_builds
+from stackops.modules.naming import name_entries
 from stackops.site import name_template
 from stackops.site.module_rules import load_rules
 from stackops.stack.select import from_lock

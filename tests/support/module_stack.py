@@ -6,6 +6,7 @@ from pathlib import Path
 from stackops.modules import publishing
 from stackops.modules.manifest import read_manifest
 from stackops.site.module_rules import load_rules
+from stackops.site.site_facts import load_facts
 
 CUDA_90, CUDA_91, CUDA_92 = "cuda/9.0/9.0.176.2", "cuda/9.1/9.1.85.3", "cuda/9.2/9.2.88.1"
 CUDNN, NCCL, PYTHON = "cudnn/7.0/7.0.5", "nccl/2.1/2.1.15-1", "python/3.6/3.6.5"
@@ -49,6 +50,9 @@ def publish(root, builds, rules=None, **options):
     if rules:
         root.with_name("rules.yaml").write_text(json.dumps(rules))
         options["rules"] = load_rules(root.with_name("rules.yaml"))
-    return publishing.publish(
-        entries, root, **{"allow_removals": True, "load_test": False, **options}
-    )
+    return publish_entries(entries, root, **{"allow_removals": True, **options})
+
+
+def publish_entries(entries, root, rules=None, load_test=False, **options):
+    rules = rules or load_rules()
+    return publishing.publish(entries, root, rules, load_facts(), load_test=load_test, **options)

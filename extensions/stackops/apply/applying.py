@@ -6,24 +6,27 @@ spack.yaml and spack.lock change, and then the modules.
 
 from __future__ import annotations
 
-import sys
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from stackops.apply import checks, journal, manifest, solving
-from stackops.apply.journal import Record
-from stackops.base.errors import StackopsError, printable
+from stackops.apply import gates, journal, solving, spec_edits
+from stackops.apply.journal import Journal
+from stackops.base import messages
+from stackops.base.errors import StackopsError
+from stackops.compat import plan_rules
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, verdict
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
 from stackops.modules import generations, publishing
-from stackops.modules.sources import Sources
+from stackops.modules.diff import Difference
+from stackops.modules.given_builds import GivenBuilds
 from stackops.plan import wording
-from stackops.plan.saved import SavedPlan
-from stackops.site.module_rules import load_rules
+from stackops.plan.plan_file import SavedPlan
+from stackops.site.module_rules import Rules
 from stackops.spack_adapter import installing
 from stackops.stack import select, store
 from stackops.stack.lock import read_lock
@@ -36,14 +39,15 @@ STAGES = (
     "Switching the environment",
     "Publishing the modules",
 )
-UNCHANGED = "Users still see the old stack. The same command continues from here."
+UNCHANGED = "Users still see the old stack. Run the same command again to continue from here."
 
 
 @dataclass(frozen=True)
-class Settings:
+class ApplyOptions:
     #: Where the modules are published. None: where the last apply put them, else `default_root`.
     root: Path | None
     default_root: Path
+    rules: Rules
     solve_seconds: float
     allow_unknown: bool = False
     #: Runs programs on the added builds.
@@ -51,168 +55,162 @@ class Settings:
 
 
 @dataclass
-class Outcome:
+class ApplyResult:
     applied: bool = False
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def _progress(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    module_changes: Sequence[Difference] = ()
 
 
 def _stage(number: int, remark: str = "") -> None:
-    _progress(f"[{number}/{len(STAGES)}] {STAGES[number - 1]}{f': {remark}' if remark else ''}")
+    messages.say(f"[{number}/{len(STAGES)}] {STAGES[number - 1]}{f': {remark}' if remark else ''}")
 
 
 class _Apply:
     def __init__(
-        self, plan: SavedPlan, nodes: Sequence[Node], facts: Facts, settings: Settings
+        self, plan: SavedPlan, nodes: Sequence[Node], facts: Facts, options: ApplyOptions
     ) -> None:
-        self.plan, self.nodes, self.facts, self.settings = plan, nodes, facts, settings
+        self.plan, self.nodes, self.facts, self.options = plan, nodes, facts, options
         self.folder = plan.folder
-        self.outcome = Outcome()
+        self.undo_command = shlex.join(["stackops", "apply", "--undo", "-e", str(plan.folder)])
+        self.result = ApplyResult()
 
     def _passes(self, findings: Sequence[Finding]) -> bool:
-        self.outcome.findings += findings
+        self.result.findings += findings
         status = verdict(findings)
-        if status == "unknown" and not self.settings.allow_unknown:
-            self.outcome.notes.append("--allow-unknown goes on without what could not be checked.")
+        if status == "unknown" and not self.options.allow_unknown:
+            self.result.notes.append("To continue without these checks, add --allow-unknown.")
             return False
         return status != "fail"
 
-    def _solved(self, stack: Stack, last: Record | None, root: Path) -> Record | None:
+    def _solved(self, stack: Stack, last: Journal | None, root: Path) -> Journal | None:
         if last and last.phase == "solved":
             if last.plan == self.plan.identity:
-                _stage(2, "done before")
+                _stage(2, "this was done before")
                 return replace(last, root=str(root))
             last.discard()  # it changed nothing
         _stage(2)
         try:
-            solved = solving.solve(stack, self.plan.change, self.settings.solve_seconds)
+            solved = solving.solve(stack, self.plan.change, self.options.solve_seconds)
         except solving.Unsolved as error:
-            self.outcome.findings.append(solving.as_finding(error))
+            self.result.findings.append(error.finding)
             return None
         for line in wording.solved(solved.solution):
-            _progress(f"      {line}")
+            messages.say(f"  {line}")
         after = {"spack.yaml": solved.manifest, "spack.lock": solved.lock}
         return journal.begin(self.folder, after, self.plan.identity, self.plan.summary, root)
 
-    def _built_and_checked(self, stack: Stack, record: Record) -> bool:
+    def _built_and_checked(self, stack: Stack, record: Journal) -> bool:
         lock = record.place / "after" / "spack.lock"
         builds = read_lock(lock)
-        checks.require_distinct_names(lock)
+        # A clash of module names shows in the lock, hours before the publish would meet it.
+        GivenBuilds(self.options.rules, self.facts, locks=[lock]).shown_tree(None)
         known = set() if stack.reference else {b.hash for b in stack.builds if b.root}
         added = [build for build in builds if build.root and build.hash not in known]
-        _stage(3, wording.some([build.label for build in added], 8) or "nothing")
+        _stage(3, messages.some([build.label for build in added], 8) or "nothing")
         if added and not installing.install(self.folder, lock, [build.hash for build in added]):
-            return self._passes([self._build_failure(self._staged(stack, builds), added)])
+            wanted = gates.part(self._staged(stack, builds), added).runtime
+            lost = [b.label for b in wanted if not (b.prefix or b.external)] or [stack.name]
+            return self._passes([plan_rules.build_failed(label) for label in lost])
         _stage(4)
         if not added:
             return True
         staged = self._staged(stack, builds)
-        if not self._passes(checks.of_builds(staged, added, self.nodes, self.facts)):
+        if not self._passes(gates.of_builds(staged, added, self.nodes, self.facts)):
             return False
-        return not self.settings.run or self._passes(self.settings.run(checks.part(staged, added)))
+        return not self.options.run or self._passes(self.options.run(gates.part(staged, added)))
 
     def _staged(self, stack: Stack, builds: tuple[Build, ...]) -> Stack:
         return store.locate(Stack(stack.name, builds, self.folder, self.folder / "spack.lock"))
 
-    @staticmethod
-    def _build_failure(staged: Stack, added: Sequence[Build]) -> Finding:
-        lacking = [
-            b.label for b in checks.part(staged, added).runtime if not (b.prefix or b.external)
-        ]
-        return Finding(
-            "fail",
-            "build-failed",
-            wording.some(lacking, 4) or staged.name,
-            "Spack's install failed; its output above names the cause and the log",
-            "Mend that, and apply the plan again. What was built is kept.",
-        )
-
-    def _prepared(self, last: Record | None) -> Record | None:
+    def _prepared(self, last: Journal | None) -> Journal | None:
         """Everything that users cannot see. None when a check has stopped it."""
-        checks.require_unchanged(self.plan)
+        gates.require_unchanged(self.plan)
         stack = select.from_environment(self.folder)
-        root = self.settings.root or Path(last.root if last else self.settings.default_root)
+        root = self.options.root or Path(last.root if last else self.options.default_root)
         _stage(1)
-        if not self._passes(checks.of_nodes(self.plan, self.nodes, self.facts)):
+        if not self._passes(gates.of_nodes(self.plan, self.nodes, self.facts)):
             return None
-        checks.require_toolkit(stack, self.plan.change, self.facts)
-        checks.require_own_modules(stack, root)
+        gates.require_toolkit(stack, self.plan.change, self.facts)
+        gates.require_own_modules(stack, root, self.options.rules)
         record = self._solved(stack, last, root)
         if record is None or not self._built_and_checked(stack, record):
             return None
-        checks.require_unchanged(self.plan)  # builds take hours
+        gates.require_unchanged(self.plan)  # builds take hours
         record.generation_before = generations.live_number(root) or publishing.NOTHING
         record.reach("switching")
         return record
 
-    def _switch(self, record: Record) -> None:
+    def _switch(self, record: Journal) -> None:
         record.require_no_edits(self.folder)
         _stage(5)
         record.put("after", self.folder)
         _stage(6, record.root)
         try:
             # A site need not have installed all of the environment; publish refuses any loss.
-            entries = Sources([str(self.folder)], [], [], load_rules()).installed(True)
+            entries = GivenBuilds(self.options.rules, self.facts, [str(self.folder)]).installed(
+                True
+            )
             published = publishing.publish(
-                entries, Path(record.root), bool(self.plan.change.retire)
+                entries,
+                Path(record.root),
+                self.options.rules,
+                self.facts,
+                allow_removals=bool(self.plan.change.retire),
             )
         except StackopsError as error:
             raise StackopsError(
-                f"{error}\nThe environment has the change. Apply the plan again, or --undo it."
+                f"{error}\nThe environment is changed, but its modules are not. Apply the plan"
+                f" again, or run `{self.undo_command}`."
             ) from None
         record.generation_after = published.generation
-        manifest.refresh_views(self.folder)
+        spec_edits.refresh_views(self.folder)
         record.reach("done")
-        self.outcome.applied = True
-        self.outcome.notes += [
+        self.result.applied, self.result.module_changes = True, published.changes
+        self.result.notes += [
             f"Generation {published.generation} of the modules is live in {record.root}/current.",
-            *map(str, published.changes),
-            f"To go back: stackops apply --undo -e {self.folder}",
+            f"To go back, run `{self.undo_command}`.",
         ]
 
-    def run(self) -> Outcome:
+    def run(self) -> ApplyResult:
         last = journal.last(self.folder)
         same = last is not None and last.plan == self.plan.identity
         if last and same and last.phase == "done" and not last.differing(self.folder, "after"):
-            return Outcome(True, notes=["This plan has been applied already."])
+            return ApplyResult(True, notes=["This plan has been applied already."])
         if last and last.phase == "switching" and same:
-            _progress("Continuing: the builds are installed and verified.")
-            record: Record | None = replace(last, root=self._root_on_resuming(last))
+            messages.say("The builds are already installed and verified.")
+            record: Journal | None = replace(last, root=self._root_on_resuming(last))
         elif last and last.phase in ("switching", "undoing"):
             finish = "apply that plan again, or " if last.phase == "switching" else ""
             raise StackopsError(
                 f"'{last.summary}' is half done on {self.folder};"
-                f" {finish}run `stackops apply --undo -e {self.folder}` first"
+                f" {finish}run `{self.undo_command}` first"
             )
         else:
             record = self._prepared(last)
         if record is None:
-            self.outcome.notes.append(UNCHANGED)
+            self.result.notes.append(UNCHANGED)
         else:
             self._switch(record)
-        return self.outcome
+        return self.result
 
-    def _root_on_resuming(self, record: Record) -> str:
-        if self.settings.root and str(self.settings.root) != record.root:
+    def _root_on_resuming(self, record: Journal) -> str:
+        if self.options.root and str(self.options.root) != record.root:
             raise StackopsError(
-                f"this plan was begun with --root {record.root}; keep that, or --undo it first"
+                f"this plan was started with --root {record.root}; use that root, or undo it first"
             )
         return record.root
 
 
-def apply(plan: SavedPlan, nodes: Sequence[Node], facts: Facts, settings: Settings) -> Outcome:
+def apply(
+    plan: SavedPlan, nodes: Sequence[Node], facts: Facts, options: ApplyOptions
+) -> ApplyResult:
     if blocked := [step for step in plan.steps if step.action == "blocked"]:
-        remedy = "Make another plan."
-        refusals = [Finding("fail", "plan-blocked", s.subject, s.reason, remedy) for s in blocked]
-        return Outcome(findings=refusals)
+        return ApplyResult(findings=[plan_rules.plan_blocked(s.subject, s.reason) for s in blocked])
     if plan.change.is_empty:
-        checks.require_unchanged(plan)
-        findings = checks.of_nodes(plan, nodes, facts)
+        gates.require_unchanged(plan)
+        findings = gates.of_nodes(plan, nodes, facts)
         done = verdict(findings) in ("ok", "warn")
-        return Outcome(done, findings, ["This plan changes nothing in the environment."])
+        return ApplyResult(done, findings, ["This plan changes nothing in the environment."])
     with journal.locked(plan.folder):
-        return _Apply(plan, nodes, facts, settings).run()
+        return _Apply(plan, nodes, facts, options).run()

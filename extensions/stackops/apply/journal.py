@@ -2,7 +2,7 @@
 
     ENV/.stackops/applied/3/{journal.json,before/,after/}
 
-`before` and `after` hold spack.yaml and spack.lock. A record counts once its journal.json exists.
+`before` and `after` hold spack.yaml and spack.lock. An apply counts once its journal.json exists.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Literal
 
 from stackops.base import files, locks, stored
 from stackops.base.errors import StackopsError
-from stackops.plan import environment
+from stackops.plan import plan_file
 
 _FORMAT = stored.Format("journal", "the journal of an apply", "phase")
 #: In the order of writing. Spack acts on a lock that is ahead of spack.yaml without a new solve.
@@ -28,7 +28,7 @@ Side = Literal["before", "after"]
 
 
 @dataclass
-class Record:
+class Journal:
     place: Path
     plan: str
     summary: str
@@ -51,7 +51,7 @@ class Record:
         shutil.rmtree(self.place)
 
     def differing(self, folder: Path, *sides: Side) -> list[str]:
-        """The environment's files that are as on none of these sides."""
+        """The environment's files that match none of these saved copies."""
         return [
             name
             for name in FILES
@@ -62,11 +62,11 @@ class Record:
         if names := self.differing(folder, "before", "after"):
             raise StackopsError(
                 f"{' and '.join(names)} of {folder} changed after '{self.summary}', and that edit"
-                f" would be lost. Keep a copy, and put back the files of {self.place / 'after'}"
+                f" would be lost. Save a copy, and restore the files from {self.place / 'after'}."
             )
 
     def put(self, side: Side, folder: Path) -> None:
-        """Give the environment that side's files."""
+        """Copy the saved files of that side into the environment."""
         for name in FILES:
             if (kept := self.place / side / name).exists():
                 files.write_whole(folder / name, kept.read_bytes())
@@ -77,7 +77,7 @@ class Record:
 
 
 def _digest(path: Path) -> str | None:
-    return environment.digest(path.read_bytes()) if path.exists() else None
+    return plan_file.digest(path.read_bytes()) if path.exists() else None
 
 
 def _records(folder: Path) -> Path:
@@ -89,16 +89,16 @@ def _numbers(folder: Path) -> list[int]:
     return sorted(int(name) for name in names if name.isascii() and name.isdigit())
 
 
-def read(path: Path) -> Record:
-    return Record(path.parent, **_FORMAT.read(path))
+def read(path: Path) -> Journal:
+    return Journal(path.parent, **_FORMAT.read(path))
 
 
-def last(folder: Path) -> Record | None:
+def last(folder: Path) -> Journal | None:
     numbers = _numbers(folder)
     return read(_records(folder) / str(numbers[-1]) / "journal.json") if numbers else None
 
 
-def begin(folder: Path, after: Mapping[str, bytes], plan: str, summary: str, root: Path) -> Record:
+def begin(folder: Path, after: Mapping[str, bytes], plan: str, summary: str, root: Path) -> Journal:
     place = _records(folder) / str(max(_numbers(folder), default=0) + 1)
     shutil.rmtree(place, ignore_errors=True)  # what a killed run left
     before = {name: (folder / name).read_bytes() for name in FILES if (folder / name).exists()}
@@ -106,7 +106,7 @@ def begin(folder: Path, after: Mapping[str, bytes], plan: str, summary: str, roo
         (place / side).mkdir(parents=True)
         for name, content in contents.items():
             files.write_whole(place / side / name, content)
-    record = Record(place, plan, summary, "solved", str(root))
+    record = Journal(place, plan, summary, "solved", str(root))
     record.save()
     return record
 

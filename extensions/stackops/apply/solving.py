@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import codecs
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from stackops.apply import manifest, scratch
+from stackops.apply import scratch, spec_edits
 from stackops.base import files
-from stackops.base.errors import StackopsError
+from stackops.compat import plan_rules
 from stackops.compat.build import Build
 from stackops.compat.finding import Finding
 from stackops.compat.stack import Stack
-from stackops.plan.change import UNGROUPED, Change, Root, Step
+from stackops.plan import step_reasons
+from stackops.plan.change import UNGROUPED, Change, Root
 from stackops.plan.plan import Plan, Solution
 from stackops.spack_adapter import process
 from stackops.stack import spack_yaml
 from stackops.stack.lock import read_lock
 
 
-class Unsolved(StackopsError):
-    """Spack refused the change, or made another of it."""
+class Unsolved(Exception):
+    """Spack refused the change, made a different one, or ran out of time."""
 
-
-class OutOfTime(Unsolved):
-    """Spack gave no answer within the limit."""
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
 
 
 @dataclass(frozen=True)
@@ -35,49 +34,39 @@ class Solved:
     solution: Solution
 
 
-def _saved_like(original: bytes, text: str) -> bytes:
-    """With the line ends and the mark that the file had."""
-    mark = codecs.BOM_UTF8 if original.startswith(codecs.BOM_UTF8) else b""
-    return mark + (text.replace("\n", "\r\n") if b"\r\n" in original else text).encode()
-
-
-def _check(stack: Stack, builds: tuple[Build, ...], change: Change) -> None:
+def _deviation(stack: Stack, builds: tuple[Build, ...], change: Change) -> str | None:
+    """How the solved builds differ from the plan, if they do."""
     roots = [build for build in builds if build.root]
-    lingering = [
-        build.label
-        for build in roots
-        if (build.version if build.name == "cuda" else build.cuda) in change.retired_toolkits
-    ]
-    if lingering:
-        raise Unsolved(
+    if lingering := [build.label for build in roots if build.toolkit in change.retired_toolkits]:
+        return (
             f"spack.yaml would still ask for {', '.join(lingering)}, through an included file or"
-            " a matrix that other builds share. Take that out by hand, concretize, and plan again"
+            " a matrix that other builds share. Remove it by hand, concretize, and plan again"
         )
     # A reference lock has the hashes of another machine, so there are none to keep.
     hashes = {build.hash for build in roots}
-    moved = [
+    if moved := [
         build.label
         for build in (() if stack.reference else stack.builds)
         if build.root
         and build.hash not in hashes
         and Root(build.spec or build.name, build.group or UNGROUPED) not in change.retire
-    ]
-    if moved:
-        raise Unsolved(
+    ]:
+        return (
             f"Spack would drop or change {', '.join(moved)}. Either spack.yaml was edited after"
             f" the last solve, or a matrix shares their entry. Run `spack -e {stack.folder}"
             " concretize`, and plan again"
         )
+    return None
 
 
-def _solution(stack: Stack, builds: tuple[Build, ...], at_hand: dict[str, bool]) -> Solution:
-    """`at_hand` tells, for the hash of each spec that the change needs, whether it is there."""
+def _solution(stack: Stack, builds: tuple[Build, ...], available: dict[str, bool]) -> Solution:
+    """`available` says, by hash, whether each spec that the change needs is installed."""
 
     def named(there: bool) -> list[str]:
         return [
             f"{build.label} /{build.hash:.7}" + " (external)" * build.external
             for build in builds
-            if at_hand.get(build.hash) is there
+            if available.get(build.hash) is there
         ]
 
     known = set() if stack.reference else {build.hash for build in stack.builds}
@@ -89,26 +78,22 @@ def solve(stack: Stack, change: Change, seconds: float) -> Solved:
     process.require_spack("solving a plan")
     path = stack.folder / "spack.yaml"
     included = spack_yaml.included_definitions(stack.folder)
-    text = manifest.edited(files.read_text(path), change, str(path), included)
+    text = spec_edits.edited(files.read_text(path), change, str(path), included)
     old_lock = None if stack.reference else files.read_bytes(stack.lock)
     with tempfile.TemporaryDirectory(prefix="stackops-plan-") as place:
         copy = scratch.copy_environment(stack.folder, text, old_lock, Path(place, "copy"))
         try:
-            at_hand = process.ask("solve_added", copy, job="solving the plan", timeout=seconds)
-        except process.SpackTimedOut as error:
-            raise OutOfTime(f"{error}; --solve-timeout gives it longer") from None
+            available = process.ask("solve_added", copy, job="solving the plan", timeout=seconds)
+        except process.SpackTimedOut:
+            raise Unsolved(plan_rules.solve_timed_out(seconds)) from None
         except process.SpackFailed as error:
-            raise Unsolved(str(error).replace(str(copy), str(stack.folder))) from None
+            complaint = str(error).replace(str(copy), str(stack.folder))
+            raise Unsolved(plan_rules.solve_failed(complaint)) from None
         builds, lock = read_lock(copy / "spack.lock"), (copy / "spack.lock").read_bytes()
-    _check(stack, builds, change)
-    written = _saved_like(files.read_bytes(path), text)
-    return Solved(written, lock, _solution(stack, builds, at_hand))
-
-
-def as_finding(error: Unsolved) -> Finding:
-    if isinstance(error, OutOfTime):
-        return Finding("unknown", "solve-timed-out", "spack.yaml", str(error))
-    return Finding("fail", "solve-failed", "spack.yaml", str(error))
+    if deviation := _deviation(stack, builds, change):
+        raise Unsolved(plan_rules.solve_failed(deviation))
+    written = files.encode_like(files.read_bytes(path), text)
+    return Solved(written, lock, _solution(stack, builds, available))
 
 
 def confirm(plan: Plan, stack: Stack, seconds: float) -> None:
@@ -116,6 +101,6 @@ def confirm(plan: Plan, stack: Stack, seconds: float) -> None:
     try:
         plan.solution = solve(stack, plan.change, seconds).solution
     except Unsolved as error:
-        plan.findings.append(as_finding(error))
-        if not isinstance(error, OutOfTime):
-            plan.steps.insert(0, Step("blocked", "spack.yaml", str(error)))
+        plan.findings.append(error.finding)
+        if error.finding.status == "fail":
+            plan.steps[:0] = step_reasons.blocked_steps([error.finding])

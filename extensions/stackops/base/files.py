@@ -22,6 +22,12 @@ def decode(data: bytes, errors: str = "strict") -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def encode_like(original: bytes, text: str) -> bytes:
+    """An edited text in the encoding and with the line ends of the file that it came from."""
+    ends = "\r\n" if b"\r\n" in original else "\n"
+    return text.replace("\n", ends).encode(json.detect_encoding(original))
+
+
 def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     """The content of a file or a pipe, refused when over `limit`."""
     try:

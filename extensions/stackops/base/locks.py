@@ -24,7 +24,7 @@ def locked(path: Path, what: object, *, wait: bool, required: bool = True) -> It
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     except OSError as error:
-        raise StackopsError(f"cannot change {what}: {error.strerror}") from None
+        raise StackopsError(f"cannot change {what}: {error.strerror} ({path})") from None
     try:
         if (status := os.fstat(descriptor)).st_uid == os.geteuid():
             os.fchmod(descriptor, status.st_mode & 0o777 | 0o644)

@@ -1,4 +1,4 @@
-"""Carry out a plan saved by `stackops plan -o`, or undo it. No driver is ever touched.
+"""Carry out a plan saved by `stackops plan -o`, or undo it. It never changes a driver.
 
 Users see nothing of the change until it is built and verified. After a failure or an
 interruption, the same command continues where it stopped.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import os
 import signal
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,11 +22,13 @@ from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
-from stackops.plan import saved
-from stackops.plan.saved import SavedPlan
+from stackops.modules.diff import Difference
+from stackops.plan import plan_file
+from stackops.plan.plan_file import SavedPlan
 from stackops.report.output import emit
-from stackops.report.record import Report
+from stackops.report.record import Report, Section
 from stackops.runs.checks import add_run_options, run_checks
+from stackops.site.module_rules import load_rules
 from stackops.site.site_facts import load_facts
 from stackops.stack import select
 
@@ -36,24 +39,31 @@ EXAMPLE = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("plan", metavar="PLAN", nargs="?", type=Path, help="a saved plan")
+    parser.add_argument(
+        "plan", metavar="PLAN", nargs="?", type=Path, help="the file that `stackops plan -o` saved"
+    )
     parser.add_argument(
         "--undo", action="store_true", help="restore the environment and the modules"
     )
     parser.add_argument(
-        "-e", "--env", metavar="NAME|DIR", help="default: the plan's, else the active environment"
+        "-e",
+        "--env",
+        metavar="NAME|DIR",
+        help="the environment (default: that of the plan, or else the active one)",
     )
     parser.add_argument(
         "--root",
         metavar="DIR",
-        help="where the modules are published (default: as in the last apply, else"
+        help="where the modules are published (default: where the last apply put them, or else"
         " $STACKOPS_STATE/modules)",
     )
     parser.add_argument(
-        "--allow-unknown", action="store_true", help="go on although something can't be checked"
+        "--allow-unknown", action="store_true", help="continue even if something cannot be checked"
     )
     add_solve_timeout(parser)
-    options.add_node_options(parser, default="those that the plan was made for, read again")
+    options.add_node_options(
+        parser, default="the nodes that the plan was made for, which are read again"
+    )
     options.add_format_option(parser, ("text", "json", "junit"))
     add_run_options(parser)
 
@@ -71,6 +81,15 @@ def _nodes(args: argparse.Namespace, plan: SavedPlan, facts: Facts) -> list[Node
     return options.nodes_for(args, facts, plan.folder, default_site=has_site_file(plan.folder))
 
 
+def _emit(report: Report, changes: Sequence[Difference], format: str) -> int:
+    """The changes of the modules are a table for people, and notes in the other formats."""
+    if format != "text":
+        report = replace(report, notes=[*report.notes, *map(str, changes)])
+    elif changes:
+        report = replace(report, sections=[Section("Modules", [[str(each)] for each in changes])])
+    return emit(report, format)
+
+
 def _undo(args: argparse.Namespace, plan: SavedPlan | None) -> int:
     if plan or args.env is not None:
         folder: Path | None = plan.folder if plan else select.environment_folder(args.env)
@@ -78,8 +97,8 @@ def _undo(args: argparse.Namespace, plan: SavedPlan | None) -> int:
         folder = select.active_environment()
     if folder is None:
         raise StackopsError("say what to undo: give the plan, or its environment with -e")
-    notes = undoing.undo(folder, plan)
-    return emit(Report([], [], f"undo on {folder.name}", notes), args.format)
+    note, changes = undoing.undo(folder, plan)
+    return _emit(Report([], [], f"undo on {folder.name}", [note]), changes, args.format)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -87,7 +106,7 @@ def run(args: argparse.Namespace) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-    plan = saved.read(args.plan) if args.plan else None
+    plan = plan_file.read(args.plan) if args.plan else None
     if plan:
         if args.env is None and not (plan.folder / "spack.yaml").exists():
             raise StackopsError(f"{plan.folder}, the plan's environment, is gone; name it with -e")
@@ -105,9 +124,10 @@ def run(args: argparse.Namespace) -> int:
 
         return run_checks(added, this_node(facts), facts, args)[0]
 
-    settings = applying.Settings(
+    settings = applying.ApplyOptions(
         root=Path(os.path.abspath(args.root)) if args.root else None,
         default_root=paths.state() / "modules",
+        rules=load_rules(),
         solve_seconds=args.solve_timeout,
         allow_unknown=args.allow_unknown,
         run=run_programs if args.run else None,
@@ -123,4 +143,4 @@ def run(args: argparse.Namespace) -> int:
         {"applied": outcome.applied},
         facts=facts,
     )
-    return emit(report, args.format)
+    return _emit(report, outcome.module_changes, args.format)

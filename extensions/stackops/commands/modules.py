@@ -1,6 +1,7 @@
-"""Publish builds as modules for Environment Modules and Lmod, in generations that roll back.
+"""Publish builds as modules for Environment Modules and Lmod, and roll them back.
 
-The loaded CUDA picks the build of MPI, cuDNN and NCCL. Put ROOT/current on MODULEPATH.
+Each publish makes a new generation of the whole module tree. Put ROOT/current on MODULEPATH.
+The CUDA module that a user has loaded decides which build of MPI, cuDNN and NCCL is loaded.
 """
 
 from __future__ import annotations
@@ -12,9 +13,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stackops.base.errors import StackopsError, printable
-from stackops.modules import generations, listing, sources
+from stackops.base import messages
+from stackops.base.errors import StackopsError
+from stackops.modules import generations, given_builds, listing
+from stackops.report.layout import stdout_style
 from stackops.site.module_rules import load_rules
+from stackops.site.site_facts import load_facts
 
 if TYPE_CHECKING:
     from stackops.modules.diff import Difference
@@ -35,20 +39,24 @@ def _path(word: str) -> Path:
     return Path(word)
 
 
-def add_source_options(parser: argparse.ArgumentParser, locks: bool) -> None:
+def add_build_options(parser: argparse.ArgumentParser, locks: bool) -> None:
     group = parser.add_argument_group("builds (any number; default: the active environment)")
     many: dict[str, Any] = {"action": "append", "default": []}
-    group.add_argument("-e", "--env", metavar="NAME|DIR", help="an environment", **many)
-    group.add_argument("--manifest", metavar="FILE", type=_path, help="a manifest", **many)
+    group.add_argument("-e", "--env", metavar="NAME|DIR", help="a Spack environment", **many)
+    group.add_argument(
+        "--manifest", metavar="FILE", type=_path, help="a file that lists installed builds", **many
+    )
     if locks:
-        group.add_argument("--lock", metavar="FILE", type=_path, help="a Spack lock", **many)
+        group.add_argument("--lock", metavar="FILE", type=_path, help="a spack.lock file", **many)
     else:
         parser.set_defaults(lock=[])
-    group.add_argument("--rules", metavar="FILE", type=_path, help="further naming rules")
+    group.add_argument("--rules", metavar="FILE", type=_path, help="a file with more naming rules")
 
 
-def chosen_sources(args: argparse.Namespace) -> sources.Sources:
-    return sources.Sources(args.env, args.lock, args.manifest, load_rules(args.rules))
+def chosen_builds(args: argparse.Namespace) -> given_builds.GivenBuilds:
+    return given_builds.GivenBuilds(
+        load_rules(args.rules), load_facts(), args.env, args.lock, args.manifest
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
         added.set_defaults(job=job)
         if root is not None:
-            about = "the folder of the generations"
+            about = "the directory that holds the generations"
             added.add_argument("--root", metavar="DIR", type=_path, required=root, help=about)
         return added
 
@@ -75,12 +83,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--apps",
         metavar="DIR",
         type=_path,
-        help="where the documented paths go (default: as last time, at first ROOT/apps)",
+        help="the directory for links to the builds (default: the one that the last publish used,"
+        " or else ROOT/apps)",
     )
     publish.add_argument(
-        "--allow-removals", action="store_true", help="go on though users lose a name or a build"
+        "--allow-removals",
+        action="store_true",
+        help="publish even if users lose a module or a build",
     )
-    publish.add_argument("--no-load-test", action="store_true", help="skip the load test")
+    publish.add_argument(
+        "--no-load-test", action="store_true", help="do not test that the new modules load"
+    )
     names = action(_list, "-e abci", root=False)
     diff = action(_diff, "-e abci --root /apps/modules")
     diff.add_argument(
@@ -88,99 +101,115 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="GENERATION",
         type=_count,
         nargs="*",
-        help="one: compare the live tree with it; two: compare them",
+        help="give one to compare it with the live generation, or two to compare them",
     )
     rollback = action(_rollback, "--root /apps/modules")
-    rollback.add_argument("generation", metavar="GENERATION", type=_count, nargs="?")
+    rollback.add_argument(
+        "generation",
+        metavar="GENERATION",
+        type=_count,
+        nargs="?",
+        help="default: the one before the live one",
+    )
     history = action(_history, "--root /apps/modules")
     prune = action(_prune, "--root /apps/modules --keep 5")
     prune.add_argument(
-        "--keep", metavar="N", type=_count, default=5, help="how many stay (default: 5)"
+        "--keep",
+        metavar="N",
+        type=_count,
+        default=5,
+        help="the number of generations to keep (default: 5)",
     )
     manifest = action(_manifest, "-e abci > abci-manifest.yaml", root=None)
     shell = action(_env, "--root /apps/modules cuda openmpi")
-    shell.add_argument("names", metavar="NAME", nargs="+", help="modules, in the order of loading")
+    shell.add_argument(
+        "names", metavar="NAME", nargs="+", help="the modules, in the order of loading"
+    )
     for each in (publish, names, diff, manifest):
-        add_source_options(each, locks=each in (names, diff))
+        add_build_options(each, locks=each in (names, diff))
     for each in (publish, diff, manifest):
         each.add_argument(
             "--installed-only", action="store_true", help="leave out builds that are not installed"
         )
     for each in (names, diff, history):
-        each.add_argument("--format", choices=("text", "json"), default="text")
+        each.add_argument(
+            "--format", choices=("text", "json"), default="text", help="default: text"
+        )
 
 
-def _show(text: str) -> None:
-    sys.stdout.write(printable(text))
+def _show(lines: Sequence[str]) -> None:
+    print("\n".join(lines))
 
 
 def _show_json(**fields: object) -> None:
     print(json.dumps({"schema": JSON_SCHEMA, **fields}, indent=1))
 
 
-def _show_changes(changes: Sequence[Difference]) -> None:
-    _show("".join(f"{change}\n" for change in changes))
+def _show_changes(answer: str, changes: Sequence[Difference]) -> None:
+    style = stdout_style()
+    _show(style.heading(answer) + style.table([[str(change)] for change in changes]))
 
 
 def _publish(args: argparse.Namespace) -> None:
     """Write a new generation, test it, and make it live in one step."""
     from stackops.modules import publishing
 
-    chosen = chosen_sources(args)
+    chosen = chosen_builds(args)
     outcome = publishing.publish(
         chosen.installed(args.installed_only),
         args.root,
-        args.allow_removals,
-        rules=chosen.rules,
+        chosen.rules,
+        chosen.facts,
+        allow_removals=args.allow_removals,
         apps=args.apps,
         load_test=not args.no_load_test,
     )
-    _show_changes(outcome.changes)
-    if outcome.switched:
-        _show(f"Generation {outcome.generation} is live in {args.root.absolute() / 'current'}\n")
-    else:
-        _show(f"Nothing changes: generation {outcome.generation} stays live\n")
+    answer = f"Generation {outcome.generation} is live in {args.root.absolute() / 'current'}"
+    unchanged = f"Nothing changes: generation {outcome.generation} stays live"
+    _show_changes(answer if outcome.switched else unchanged, outcome.changes)
 
 
 def _list(args: argparse.Namespace) -> None:
-    """Show the names and their builds, from a lock, a manifest or the live tree."""
-    tree = chosen_sources(args).shown_tree(args.root)
+    """Show the modules and their builds, from a lock, a manifest or a root."""
+    tree = chosen_builds(args).shown_tree(args.root)
     if args.format == "json":
         _show_json(modules=listing.names_json(tree))
     else:
-        _show(listing.names_text(tree))
+        _show(listing.names_text(tree, stdout_style()))
 
 
 def _diff(args: argparse.Namespace) -> None:
     """Show what a publish or a rollback would change for users.
 
-    With no builds, no generation and no active environment: what the last publish changed.
+    If you name no builds or generations and no environment is active, it shows what the last
+    publish changed.
     """
     from stackops.modules.diff import differences
 
-    chosen = chosen_sources(args)
+    chosen = chosen_builds(args)
     if len(args.generations) > (0 if chosen.given else 2):
-        raise StackopsError("compare with builds, or with one or two generations")
-    old, new = sources.trees_to_compare(args.root, args.generations, chosen, args.installed_only)
+        raise StackopsError("give either builds to compare with, or one or two generations")
+    old, new = given_builds.trees_to_compare(
+        args.root, args.generations, chosen, args.installed_only
+    )
     changes = differences(old, new)
     if args.format == "json":
         _show_json(changes=[change._asdict() for change in changes])
-    elif changes:
-        _show_changes(changes)
     else:
-        _show("Nothing changes for users\n")
+        answer = f"{messages.counted(len(changes), 'change')} for users"
+        _show_changes(answer if changes else "Nothing changes for users", changes)
 
 
 def _rollback(args: argparse.Namespace) -> None:
-    """Return to the generation before, or to a named one.
+    """Make an earlier generation live again.
 
-    Generation 0 stands for the time before the first publish.
+    Generation 0 has no modules, as before the first publish.
     """
     from stackops.modules import publishing
 
     outcome = publishing.rollback(args.root, args.generation)
-    _show_changes(outcome.changes)
-    _show(f"Generation {outcome.generation} {'is' if outcome.switched else 'stays'} live\n")
+    state = "is" if outcome.switched else "stays"
+    _show_changes(f"Generation {outcome.generation} {state} live", outcome.changes)
 
 
 def _history(args: argparse.Namespace) -> None:
@@ -191,28 +220,37 @@ def _history(args: argparse.Namespace) -> None:
     if args.format == "json":
         _show_json(generations=history)
     else:
-        _show(listing.history_text(history))
+        _show(listing.history_text(history, stdout_style()))
 
 
 def _prune(args: argparse.Namespace) -> None:
-    """Delete old generations, and let `spack gc` have the builds that only they used."""
+    """Delete old generations.
+
+    After that, `spack gc` can remove the builds that only they used.
+    """
     from stackops.modules import publishing
 
     if not args.keep:
-        raise StackopsError("--keep must be 1 or more: the live generation stays")
+        raise StackopsError("--keep must be 1 or more, because the live generation is always kept")
     deleted = publishing.prune(args.root, args.keep)
-    _show(f"Deleted generations: {', '.join(map(str, deleted)) or 'none'}\n")
+    messages.result(f"Deleted generations: {', '.join(map(str, deleted)) or 'none'}")
 
 
 def _manifest(args: argparse.Namespace) -> None:
-    """Print an installed environment's manifest, which publishes without Spack."""
+    """Print a manifest of an installed environment.
+
+    You can publish from that file on a host that has no Spack.
+    """
     from stackops.modules.manifest import manifest_text
 
-    _show(manifest_text(chosen_sources(args).installed(args.installed_only)))
+    sys.stdout.write(manifest_text(chosen_builds(args).installed(args.installed_only)))
 
 
 def _env(args: argparse.Namespace) -> None:
-    """Print sh code that sets what loading would, where there is no module program."""
+    """Print shell code that does what `module load` would do.
+
+    Use it on a host that has no module program.
+    """
     from stackops.modules.shell_code import shell_code
 
     code = shell_code(generations.read_live(args.root).tree, args.names)

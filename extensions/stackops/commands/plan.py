@@ -1,6 +1,6 @@
 """Work out a change of CUDA, driver or GPU before making it. Nothing is changed.
 
-The options combine. A saved plan is carried out by `stackops apply`.
+You can combine the options. To carry a plan out, save it with -o and run `stackops apply`.
 """
 
 from __future__ import annotations
@@ -12,14 +12,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from stackops.base import messages
 from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.compat.finding import exit_status
 from stackops.compat.stack import Stack
-from stackops.plan import as_markdown, as_report, as_text, saved
+from stackops.plan import as_markdown, as_report, as_text, plan_file
 from stackops.plan.plan import NEWEST, Plan, Request
 from stackops.plan.planner import make_plan
 from stackops.report import layout, output
+from stackops.site.module_rules import load_rules
 from stackops.site.site_facts import load_facts
 from stackops.site.site_yaml import named_gpu
 
@@ -57,19 +59,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         change.add_argument(flag, metavar=metavar, action="append", default=[], help=help)
 
     change.add_argument(
-        "--cuda", metavar="VERSION", help=f"add a toolkit: a release, a series, or {NEWEST}"
+        "--cuda",
+        metavar="VERSION",
+        help=f"add a toolkit: a release (12.9.1), a series (12.9) or {NEWEST}",
     )
-    change.add_argument("--external", metavar="PREFIX", help="that toolkit is installed here")
-    repeatable("--rebuild", "NAME", "build this application for it too (repeatable)")
+    change.add_argument(
+        "--external",
+        metavar="PREFIX",
+        help="use the toolkit that is already installed in this directory",
+    )
+    repeatable("--rebuild", "NAME", "also build this application for the new toolkit (repeatable)")
     change.add_argument(
         "--to-driver", metavar="VERSION", type=options.driver_version, help="move to this driver"
     )
     repeatable("--add-gpu", "NAME", "add nodes with this GPU (repeatable)")
-    repeatable("--retire", "VERSION", "take a toolkit and its builds away (repeatable)")
-    options.add_node_options(parser, default="site.yaml; without one, this machine")
-    parser.add_argument("--solve", action="store_true", help="have Spack confirm the plan")
+    repeatable("--retire", "VERSION", "remove a toolkit and its builds (repeatable)")
+    options.add_node_options(parser, default="the nodes in site.yaml, or else this machine")
+    parser.add_argument(
+        "--solve", action="store_true", help="also run Spack's solver, to confirm the plan"
+    )
     add_solve_timeout(parser)
-    parser.add_argument("-o", "--output", metavar="PLAN", type=Path, help="save it for apply")
+    parser.add_argument(
+        "-o", "--output", metavar="PLAN", type=Path, help="save the plan in this file"
+    )
     options.add_format_option(parser, ("text", "json", "junit", "markdown"))
 
 
@@ -77,7 +89,7 @@ def _stack(args: argparse.Namespace) -> Stack:
     if args.cuda is None and not (args.to_driver or args.add_gpu or args.retire):
         raise StackopsError("say what to change: --cuda, --to-driver, --add-gpu or --retire")
     if (args.external is not None or args.rebuild) and args.cuda is None:
-        raise StackopsError("--external and --rebuild are about a toolkit; name it with --cuda")
+        raise StackopsError("--external and --rebuild need a toolkit; name it with --cuda")
     if args.external is not None and args.cuda == NEWEST:
         raise StackopsError("with --external, give --cuda the toolkit's version")
     stack = options.chosen_environment(args)
@@ -114,8 +126,9 @@ def _advice(plan: Plan, path: Path | None) -> str:
         return ""
     command = f"stackops apply {shlex.quote(str(path)) if path else 'PLAN'}"
     waits = any(step.action == "upgrade-driver" and step.nodes for step in plan.steps)
-    when = " once the driver is in place" if waits else ""
-    return f"{'Saved. Run' if path else 'Save this with -o PLAN, and run'}{when}: {command}"
+    first = "The plan is saved." if path else "Save the plan with `-o PLAN`."
+    when = "When the driver is installed" if waits else "To carry it out"
+    return f"{first} {when}, run `{command}`."
 
 
 def run(args: argparse.Namespace) -> int:
@@ -130,14 +143,14 @@ def run(args: argparse.Namespace) -> int:
         gpus=[named_gpu(word, facts) for word in args.add_gpu],
         retire=args.retire,
     )
-    plan = make_plan(stack, nodes, request, facts)
+    plan = make_plan(stack, nodes, request, facts, load_rules())
     if args.solve and not plan.change.is_empty:
         from stackops.apply import solving
 
-        print("Solving in a scratch copy ...", file=sys.stderr)
+        messages.progress("Spack is solving the change in a temporary copy of the environment")
         solving.confirm(plan, stack, args.solve_timeout)
     if args.output and stack.folder:
-        saved.write(args.output, plan, stack.folder, _node_source(args))
+        plan_file.write(args.output, plan, stack.folder, _node_source(args))
     if args.format == "text":
         sys.stdout.write(as_text.render(plan, _advice(plan, args.output), layout.stdout_style()))
     elif args.format == "markdown":

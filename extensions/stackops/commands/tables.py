@@ -13,30 +13,32 @@ from stackops.base import files
 from stackops.base.errors import StackopsError
 from stackops.base.messages import progress
 from stackops.commands import options
-from stackops.commands.modules import add_source_options, chosen_sources
+from stackops.commands.modules import add_build_options, chosen_builds
 from stackops.modules import table_formats
 from stackops.modules.tables import make_tables
 from stackops.report import layout
 from stackops.site import site_yaml
-from stackops.site.site_facts import load_facts
 from stackops.stack import select
 
 EXAMPLE = "  stackops tables -e abci --format html -o cuda-modules.html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_source_options(parser, locks=True)
+    add_build_options(parser, locks=True)
     parser.add_argument(
-        "--root", metavar="DIR", type=Path, help="the live tree, in place of builds"
+        "--root", metavar="DIR", type=Path, help="use the modules published in this directory"
     )
     options.add_node_options(parser, default="the environment's site.yaml")
     options.add_format_option(parser, ("text", "markdown", "html"))
-    parser.add_argument("--title", help="the heading")
-    parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="default: stdout")
+    parser.add_argument("--title", help="the heading of the page")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="write to this file, not to stdout"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    chosen, facts = chosen_sources(args), load_facts()
+    chosen = chosen_builds(args)
+    facts = chosen.facts
     tree = chosen.shown_tree(args.root)
     named = [] if args.root else chosen.environments
     stack = select.from_environment(named[0]) if named else None
@@ -48,7 +50,9 @@ def run(args: argparse.Namespace) -> int:
         nodes = site_yaml.site_nodes(place, facts)
     else:
         nodes = []
-        progress("there is no site.yaml, so no table of node groups; --from gives one")
+        progress(
+            "there is no site.yaml, so the table of node groups is left out; add --from to get it"
+        )
     tables = make_tables(tree, nodes, facts)
     if not tables:
         raise StackopsError("there is nothing to tabulate: no module depends on CUDA")

@@ -32,6 +32,9 @@ class Finding:
     build: Build | None = field(default=None, compare=False)
 
 
+NOTHING_WRONG = Finding("ok", "supported", "", "no problem was found")
+
+
 def verdict(findings: Iterable[Finding]) -> Status:
     return min((finding.status for finding in findings), key=WORST_FIRST.index, default="ok")
 

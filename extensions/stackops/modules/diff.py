@@ -21,13 +21,13 @@ class Difference(NamedTuple):
         return f"{sign} {self.name}" + (f": {self.detail}" if self.detail else "")
 
 
-def _by_company(module: Module) -> dict[str, Choice]:
-    """Each build, under the words for what is loaded with it."""
+def _builds_by_condition(module: Module) -> dict[str, Choice]:
+    """Each build, by the words that say with which other modules it is loaded."""
     plain = "without CUDA" if module["toolkit"] else ""
     return {
-        company: choice
+        condition: choice
         for choice in module["builds"]
-        for company in (
+        for condition in (
             [f"with {' '.join(choice['loads'].values())}"]
             if choice["loads"]
             else [f"for {cuda}" for cuda in choice["cuda"]] or [plain]
@@ -43,18 +43,18 @@ def _variables(choice: Choice) -> dict[str, list[tuple[str, ...]]]:
     return found
 
 
-def _of_builds(name: str, old: Module, new: Module) -> Iterator[Difference]:
-    before, after = _by_company(old), _by_company(new)
-    for company in sorted(before.keys() | after.keys(), key=name_key):
-        build = f"build {company}".strip()
-        if company not in before:
+def _build_differences(name: str, old: Module, new: Module) -> Iterator[Difference]:
+    before, after = _builds_by_condition(old), _builds_by_condition(new)
+    for condition in sorted(before.keys() | after.keys(), key=name_key):
+        build = f"build {condition}".strip()
+        if condition not in before:
             yield Difference("added", name, build)
-        elif company not in after:
+        elif condition not in after:
             # A framework that moves to other modules still loads.
-            moved = bool(before[company]["loads"]) and len(after) >= len(before)
+            moved = bool(before[condition]["loads"]) and len(after) >= len(before)
             yield Difference("removed", name, build, breaks=not moved)
-        elif after[company]["prefix"]:
-            was, now = before[company], after[company]
+        elif after[condition]["prefix"]:
+            was, now = before[condition], after[condition]
             if was["prefix"] != now["prefix"]:
                 yield Difference(
                     "changed", name, f"{build} moves from {was['prefix']} to {now['prefix']}"
@@ -62,22 +62,26 @@ def _of_builds(name: str, old: Module, new: Module) -> Iterator[Difference]:
             old_values, new_values = _variables(was), _variables(now)
             variables = sorted(old_values.keys() | new_values.keys())
             if changed := [v for v in variables if old_values.get(v) != new_values.get(v)]:
-                yield Difference("changed", name, f"{build} sets {', '.join(changed)} otherwise")
+                yield Difference(
+                    "changed", name, f"{build} sets other values for {', '.join(changed)}"
+                )
 
 
-def _of_modules(old: Tree, new: Tree) -> Iterator[Difference]:
+def _module_differences(old: Tree, new: Tree) -> Iterator[Difference]:
     for name in old["modules"].keys() | new["modules"].keys():
         was, now = old["modules"].get(name), new["modules"].get(name)
         if was and now:
-            yield from _of_builds(name, was, now)
+            yield from _build_differences(name, was, now)
             if (was["title"], was["description"]) != (now["title"], now["description"]):
-                yield Difference("changed", name, "new description")
+                yield Difference("changed", name, "the description changes")
         elif now:
             yield Difference(
-                "added", name, ", ".join(sorted(filter(None, _by_company(now)), key=name_key))
+                "added",
+                name,
+                ", ".join(sorted(filter(None, _builds_by_condition(now)), key=name_key)),
             )
         elif successor := resolve(new, name):
-            yield Difference("changed", name, f"now stands for {successor}")
+            yield Difference("changed", name, f"is now an alias of {successor}")
         else:
             yield Difference("removed", name, "", breaks=True)
         if now and (notice := new["deprecated"].get(name)) != old["deprecated"].get(name):
@@ -85,19 +89,19 @@ def _of_modules(old: Tree, new: Tree) -> Iterator[Difference]:
             yield Difference("changed", name, state + (f"; use {notice}" if notice else ""))
 
 
-def _of_short_names(old: Tree, new: Tree) -> Iterator[Difference]:
-    """Those that come or go with their module are left unsaid."""
+def _short_name_differences(old: Tree, new: Tree) -> Iterator[Difference]:
+    """A short name that is added or removed together with its module is not listed."""
     for name in {*old["defaults"], *old["aliases"], *new["aliases"]} - old["modules"].keys():
         was, now = resolve(old, name), resolve(new, name)
         if was and now and was != now:
-            yield Difference("changed", name, f"loads {now}, not {was}")
+            yield Difference("changed", name, f"now loads {now} instead of {was}")
         elif was and not now and was in new["modules"]:
-            yield Difference("removed", name, f"stood for {was}", breaks=True)
+            yield Difference("removed", name, f"was an alias of {was}", breaks=True)
         elif now and not was and now in old["modules"]:
-            yield Difference("added", name, f"stands for {now}")
+            yield Difference("added", name, f"is an alias of {now}")
 
 
 def differences(old: Tree, new: Tree) -> list[Difference]:
     """A tree from a lock has no prefixes, so it is compared by names and builds alone."""
-    found = [*_of_modules(old, new), *_of_short_names(old, new)]
+    found = [*_module_differences(old, new), *_short_name_differences(old, new)]
     return sorted(found, key=lambda each: (name_key(each.name), each.name))

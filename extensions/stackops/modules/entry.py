@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from stackops.compat.build import Build, Variant
+from stackops.compat.roles import role_of
 from stackops.compat.stack import Stack
 from stackops.stack.run_environment import VariableChange
 
@@ -29,6 +30,10 @@ class Entry:
     variants: Mapping[str, Variant] = field(default_factory=dict)
     #: Its run environment. Each change comes with the dependency that asks for it, if one does.
     environment: Sequence[tuple[VariableChange, str | None]] = ()
+
+    @property
+    def is_toolkit(self) -> bool:
+        return role_of(self.name) == "toolkit"
 
     @property
     def label(self) -> str:
@@ -79,5 +84,5 @@ def from_builds(builds: Sequence[Build]) -> list[Entry]:
             variants=build.variants,
         )
         for build in builds
-        if build.hash in needed or build.name == "cuda"
+        if build.hash in needed or build.role == "toolkit"
     ]

@@ -1,6 +1,6 @@
-"""The documented paths, such as /apps/openmpi/2.1.3/gcc4.8.5, as links to the builds.
+"""Links to the builds under readable paths, such as /apps/openmpi/2.1.3/gcc4.8.5.
 
-ROOT/links.json notes each link and folder before it is made. Nothing else is ever changed.
+ROOT/links.json records each link and directory before it is made. Nothing else is ever changed.
 """
 
 from __future__ import annotations

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from stackops.base.messages import counted
 from stackops.modules.generations import Generation
 from stackops.modules.tree import Choice, Module, Tree
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = (
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths) if width) for row in rows
-    )
-    return "".join(f"{line.rstrip()}\n" for line in lines)
+from stackops.report.layout import Style
 
 
 def _other_names(tree: Tree) -> dict[str, list[str]]:
@@ -32,21 +26,20 @@ def _picked_by(module: Module, choice: Choice) -> str:
     return "without CUDA" if module["toolkit"] else ""
 
 
-def _lines(tree: Tree) -> Iterator[str]:
-    others = _other_names(tree)
-    for name, module in tree["modules"].items():
+def names_text(tree: Tree, style: Style) -> list[str]:
+    others, modules = _other_names(tree), tree["modules"]
+    builds = sum(len(module["builds"]) for module in modules.values())
+    lines = style.heading(f"{counted(len(modules), 'module')} with {counted(builds, 'build')}")
+    lines.append("")
+    for name, module in modules.items():
         notes = [f"also {', '.join(others[name])}"] if others[name] else []
         if name in tree["deprecated"]:
             successor = tree["deprecated"][name]
             notes.append(f"deprecated; use {successor}" if successor else "deprecated")
-        yield name + (f"  ({'; '.join(notes)})" if notes else "") + "\n"
-        rows = [(c["label"], _picked_by(module, c), c["prefix"] or "") for c in module["builds"]]
-        table = aligned(rows)
-        yield from (f"    {line}" for line in table.splitlines(keepends=True))
-
-
-def names_text(tree: Tree) -> str:
-    return "".join(_lines(tree))
+        lines += style.paragraph(name + (f"  ({'; '.join(notes)})" if notes else ""), "", "  ")
+        rows = [(c["label"], _picked_by(module, c), c["prefix"]) for c in module["builds"]]
+        lines += style.table([list(filter(None, row)) for row in rows], "    ")
+    return lines
 
 
 def names_json(tree: Tree) -> list[dict[str, Any]]:
@@ -86,7 +79,7 @@ def history_json(kept: Mapping[int, Generation], live: int | None) -> list[dict[
     ]
 
 
-def history_text(history: Sequence[Mapping[str, Any]]) -> str:
+def history_text(history: Sequence[Mapping[str, Any]], style: Style) -> list[str]:
     columns = ("generation", "published", "user", "modules", "builds")
     rows = [[*(str(each[key]) for key in columns), "live" * each["live"]] for each in history]
-    return aligned([[*map(str.upper, columns), ""], *rows])
+    return style.table([[*map(str.upper, columns), ""], *rows], "")

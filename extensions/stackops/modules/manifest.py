@@ -11,9 +11,10 @@ from typing import Any
 from stackops.base import files, schemas
 from stackops.base.errors import StackopsError
 from stackops.base.messages import refuse_all, warn
-from stackops.modules.catalog import name_entries
+from stackops.compat.roles import TOOLKIT
 from stackops.modules.entry import Entry, from_builds
-from stackops.site.module_rules import Rules, load_rules
+from stackops.modules.naming import name_entries
+from stackops.site.module_rules import Rules
 from stackops.stack import select
 from stackops.stack.run_environment import ask_recipes, recipe_change
 
@@ -23,7 +24,7 @@ _PLAIN_FIELDS = ("cuda", "compiler", "target", "hash", "external", "description"
 
 def _entry(item: Mapping[str, Any]) -> Entry:
     variants = item.get("variants", {})
-    if item["name"] == "cuda":
+    if item["name"] == TOOLKIT:
         item = {**item, "cuda": None}
     return Entry(
         name=item["name"],
@@ -73,7 +74,7 @@ def _usable(entries: Sequence[Entry], missing: Sequence[Entry], rules: Rules) ->
         entry
         for entry in entries
         if entry.prefix
-        and ("cuda", entry.cuda) not in gone
+        and (TOOLKIT, entry.cuda) not in gone
         and not any(
             (name, entry.depends.get(name)) in gone
             for name in rules.rule(entry.name, entry.version).loads
@@ -81,17 +82,14 @@ def _usable(entries: Sequence[Entry], missing: Sequence[Entry], rules: Rules) ->
     ]
 
 
-def from_environment(
-    environment: str | Path, rules: Rules | None = None, installed_only: bool = False
-) -> list[Entry]:
+def from_environment(environment: str | Path, rules: Rules, installed_only: bool) -> list[Entry]:
     """The builds that get a module, with the prefixes and run environments that Spack gives."""
 
-    rules = rules or load_rules()
     stack = select.from_environment(environment)
     if stack.reference or not stack.folder:
         raise StackopsError(
             f"{stack.name} is not installed here: it has only its reference lock."
-            f" Run `spack -e {environment} install`, or give a --manifest"
+            f" Run `spack -e {environment} install`, or use --manifest."
         )
     wanted = [each.entry for each in name_entries(from_builds(stack.builds), rules)]
     found = ask_recipes(stack, (each.hash for each in wanted))
@@ -99,7 +97,7 @@ def from_environment(
     for entry in wanted:
         answer = found.get(entry.hash, {})
         for skipped in answer.get("irreversible", ()):
-            warn(f"{entry.label}: its recipe's `{skipped}` could not be undone, and is left out")
+            warn(f"{entry.label}: `{skipped}` is left out, because an unload could not undo it")
         entries.append(
             replace(
                 entry,
@@ -113,12 +111,13 @@ def from_environment(
     missing = [entry for entry in entries if not entry.prefix]
     if not installed_only:
         refuse_all(
-            f"not installed in {stack.name}",
+            f"these builds of {stack.name} are not installed",
             (entry.label for entry in missing),
             f"Run `spack -e {environment} install`, or leave them out with --installed-only.",
         )
     usable = _usable(entries, missing, rules)
     if len(usable) < len(entries):
         kept = {entry.hash for entry in usable}
-        warn(f"left out: {', '.join(each.label for each in entries if each.hash not in kept)}")
+        left_out = ", ".join(entry.label for entry in entries if entry.hash not in kept)
+        warn(f"these builds are left out: {left_out}")
     return usable

@@ -43,7 +43,7 @@ def _help(name: str, module: Module, summary: str, notice: str) -> list[str]:
     if any(choice["loads"] for choice in module["builds"]):
         lines.append(f"{name} loads the modules that it was built with:")
     elif module["toolkit"]:
-        lines.append(f"Load CUDA first: it picks the build of {name}.")
+        lines.append(f"Load CUDA first. {name} then uses its build for that CUDA:")
     for choice in module["builds"]:
         beside = " ".join(companions(choice) if choice["loads"] else choice["cuda"])
         condition = beside or ("without CUDA" if module["toolkit"] else "installed in")
@@ -84,11 +84,11 @@ def _modulefile(tree: Tree, name: str, instead: dict[str, str]) -> str:
     )
 
 
-def _stub(tree: Tree, name: str) -> str:
+def _withdrawn_modulefile(tree: Tree, name: str) -> str:
     """Unloads a name that is gone, and refuses to load it."""
     package = tree["withdrawn"][name]
     advice = _successor(tree, name) or (
-        f" See: module avail {package}" * (package in tree["defaults"])
+        f" For others, run: module avail {package}" * (package in tree["defaults"])
     )
     notice = tcl.word(f"{name} has been withdrawn.{advice}")
     empty = dict.fromkeys(("role", "toolkit", "conflicts", "driver", "instead", "builds"), "{}")
@@ -97,7 +97,8 @@ def _stub(tree: Tree, name: str) -> str:
 
 
 def _unknown_version(package: str, names: list[str]) -> str:
-    message = f"This version of {package} is unknown. There are: {' '.join(names) or 'none'}"
+    available = " ".join(names) or "none"
+    message = f"This version of {package} is unknown. The available versions are: {available}"
     return (
         f"{_HEADER}# Lmod answers an unknown version with the default, so this is its default.\n"
         f"if {{[module-info mode load]}} {{\n    reportError {tcl.word(message)}\n    break\n}}\n"
@@ -105,7 +106,7 @@ def _unknown_version(package: str, names: list[str]) -> str:
 
 
 def _needs_default(folder: str, members: list[str], default: str) -> bool:
-    """Each .modulerc slows every load in Lmod, so what both programs pick anyway goes unsaid."""
+    """Each .modulerc slows every load in Lmod, so what both programs pick anyway is left out."""
     obvious = all(_NUMBERS.fullmatch(name[len(folder) + 1 :]) for name in members)
     return len(members) > 1 and not (obvious and default == max(members, key=name_key))
 
@@ -174,7 +175,7 @@ def render(tree: Tree) -> dict[str, str]:
             newest_for[module["package"]].update(dict.fromkeys(served, name))
     return {
         **_short_name_files(tree),
-        **{name: _stub(tree, name) for name in tree["withdrawn"]},
+        **{name: _withdrawn_modulefile(tree, name) for name in tree["withdrawn"]},
         **{
             name: _modulefile(tree, name, newest_for[module["package"]])
             for name, module in tree["modules"].items()

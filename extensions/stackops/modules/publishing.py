@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import getpass
 import os
+import shlex
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,30 +13,30 @@ from pathlib import Path
 from stackops.base import files
 from stackops.base.errors import StackopsError
 from stackops.base.messages import refuse_all, warn
-from stackops.modules import generations, modulefiles, preflight
-from stackops.modules.catalog import make_tree
+from stackops.compat.facts import Facts
+from stackops.modules import generations, modulefiles, path_checks
 from stackops.modules.diff import Difference, differences
 from stackops.modules.entry import Entry
 from stackops.modules.generations import Generation
 from stackops.modules.keep import keep_builds
 from stackops.modules.links import Ledger
+from stackops.modules.naming import make_tree
 from stackops.modules.tree import Tree, empty_tree, folders_of
-from stackops.site.module_rules import Rules, load_rules
-from stackops.site.site_facts import load_facts
+from stackops.site.module_rules import Rules
 
 #: Stands for the time before the first publish. Its tree only unloads what was loaded since.
 NOTHING = 0
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LiveGeneration:
     generation: int
     changes: list[Difference]
     #: False if that generation was live already.
     switched: bool
 
 
-def _with_stubs(tree: Tree, earlier: Iterable[Tree]) -> Tree:
+def _with_withdrawn_names(tree: Tree, earlier: Iterable[Tree]) -> Tree:
     """Some shell may have any earlier name loaded, and needs a file there to unload it."""
     names = dict(tree["withdrawn"])
     for each in earlier:
@@ -51,9 +52,9 @@ def _with_stubs(tree: Tree, earlier: Iterable[Tree]) -> Tree:
     return {**tree, "withdrawn": dict(sorted(withdrawn.items()))}
 
 
-def _warn_of_stranded(old: Tree, new: Tree) -> None:
+def _warn_of_replaced_names(old: Tree, new: Tree) -> None:
     for name in old["modules"].keys() - new["modules"].keys() - new["withdrawn"].keys():
-        warn(f"a new name takes the place of {name}: shells that have it loaded cannot unload it")
+        warn(f"a new name replaces {name}, so shells that have it loaded cannot unload it")
 
 
 def _new_generation(root: Path, live: int | None, apps: str, tree: Tree) -> Generation:
@@ -68,7 +69,7 @@ def _new_generation(root: Path, live: int | None, apps: str, tree: Tree) -> Gene
 def _check_apps(apps: Path) -> None:
     there = next(folder for folder in (apps, *apps.parents) if os.path.lexists(folder))
     if not there.is_dir() or not os.access(there, os.W_OK | os.X_OK):
-        raise StackopsError(f"cannot make links in {apps}: {there} is not a writable folder")
+        raise StackopsError(f"cannot make links in {apps}: {there} is not a writable directory")
 
 
 def _update_links(ledger: Ledger, generation: Generation) -> None:
@@ -76,43 +77,48 @@ def _update_links(ledger: Ledger, generation: Generation) -> None:
         ledger.update(generation.tree, Path(generation.apps))
     except (OSError, StackopsError) as error:
         raise StackopsError(
-            f"generation {generation.number} is live, but not all of its links are: {error}."
-            f" Mend that and run `stackops modules rollback {generation.number}` on the same root"
+            f"generation {generation.number} is live, but some of its links are missing: {error}."
+            f" Fix that, and run `stackops modules rollback {generation.number} --root"
+            f" {shlex.quote(str(ledger.path.parent))}`."
         ) from None
 
 
 def publish(
     entries: Sequence[Entry],
     root: Path,
-    allow_removals: bool = False,
+    rules: Rules,
+    facts: Facts,
     *,
-    rules: Rules | None = None,
+    allow_removals: bool = False,
     apps: Path | None = None,
     load_test: bool = True,
-) -> Outcome:
-    """Make these builds the live tree. If they are that already, only the links are mended."""
-    root, rules = Path(os.path.abspath(root)), rules or load_rules()
-    preflight.check_root(root)
-    tree = make_tree(entries, rules, load_facts())
+) -> LiveGeneration:
+    """Make these builds the live tree. If they are that already, only the links are repaired."""
+    root = Path(os.path.abspath(root))
+    path_checks.check_root(root)
+    tree = make_tree(entries, rules, facts)
     if not tree["modules"]:
         raise StackopsError("none of these builds gets a module, so there is nothing to publish")
-    preflight.check_builds(tree, "nothing was published")
+    path_checks.check_builds(tree, "nothing was published")
     with generations.locked(root):
-        preflight.warn_of_limits(tree, root)
+        path_checks.warn_of_limits(tree, root)
         kept, number = generations.read_all(root), generations.live_number(root)
         live = None if number is None else kept.get(number)
         if number is not None and not live and not allow_removals:
-            raise StackopsError("cannot tell which names are live; --allow-removals goes on anyway")
+            raise StackopsError(
+                "the live generation cannot be read, so it is not known what users would lose."
+                " To publish anyway, add --allow-removals."
+            )
         old = live.tree if live else empty_tree()
         changes = differences(old, tree)
         if not allow_removals:
             refuse_all(
-                "this would take from users what they can load today",
+                "this publish would remove modules or builds that users can load today",
                 (str(each) for each in changes if each.breaks),
-                "If that is meant, add --allow-removals.",
+                "If that is intended, add --allow-removals.",
             )
-        tree = _with_stubs(tree, [old] if live else [each.tree for each in kept.values()])
-        _warn_of_stranded(old, tree)
+        tree = _with_withdrawn_names(tree, [old] if live else [each.tree for each in kept.values()])
+        _warn_of_replaced_names(old, tree)
         place = os.path.abspath(apps or rules.apps or (live.apps if live else root / "apps"))
         _check_apps(Path(place))
         ledger, texts = Ledger(root), modulefiles.render(tree)
@@ -121,7 +127,7 @@ def publish(
         if live and not stale and not changes and place == live.apps and _same_paths(old, tree):
             keep_builds(root, trees)
             _update_links(ledger, live)
-            return Outcome(live.number, [], switched=False)
+            return LiveGeneration(live.number, [], switched=False)
         generation = _new_generation(root, number, place, tree)
         with generations.drafted(root, generation, texts) as draft:
             if load_test:
@@ -131,11 +137,11 @@ def publish(
             keep_builds(root, trees)
         generations.switch(root, generation.number)
         _update_links(ledger, generation)
-    return Outcome(generation.number, changes, switched=True)
+    return LiveGeneration(generation.number, changes, switched=True)
 
 
 def _same_paths(old: Tree, new: Tree) -> bool:
-    """What no modulefile shows: the links and the hashes."""
+    """Whether the trees agree in what no modulefile shows: the links and the hashes."""
     before, after = (
         [(c["path"], c["hash"]) for module in tree["modules"].values() for c in module["builds"]]
         for tree in (old, new)
@@ -143,21 +149,22 @@ def _same_paths(old: Tree, new: Tree) -> bool:
     return before == after and old["deprecated"] == new["deprecated"]
 
 
-def _before(root: Path) -> int:
+def _previous_number(root: Path) -> int:
     live = generations.read_live(root)
     if not live.previous:
         raise StackopsError(
-            f"no generation came before {live.number}; `rollback {NOTHING}` withdraws every module"
+            f"no generation came before {live.number}. To withdraw every module, run"
+            f" `stackops modules rollback {NOTHING} --root {shlex.quote(str(root))}`."
         )
     return live.previous
 
 
-def rollback(root: Path, to: int | None = None) -> Outcome:
+def rollback(root: Path, to: int | None = None) -> LiveGeneration:
     """Make an earlier generation live: `to`, or the one that the live one replaced."""
     root = Path(os.path.abspath(root))
     generations.require_any(root)
     with generations.locked(root):
-        wanted = _before(root) if to is None else to
+        wanted = _previous_number(root) if to is None else to
         kept, number = generations.read_all(root), generations.live_number(root)
         live = None if number is None else kept.get(number)
         if wanted == NOTHING and NOTHING not in generations.numbers(root):
@@ -166,15 +173,17 @@ def rollback(root: Path, to: int | None = None) -> Outcome:
             with generations.drafted(root, nothing, {}):
                 pass
         target = generations.read(root, wanted)
-        preflight.check_builds(target.tree, f"generation {wanted} can no longer be used")
+        path_checks.check_builds(target.tree, f"generation {wanted} can no longer be used")
         old, ledger = live.tree if live else empty_tree(), Ledger(root)
-        tree = _with_stubs(target.tree, [old] if live else [each.tree for each in kept.values()])
-        _warn_of_stranded(old, tree)
+        tree = _with_withdrawn_names(
+            target.tree, [old] if live else [each.tree for each in kept.values()]
+        )
+        _warn_of_replaced_names(old, tree)
         target = replace(target, tree=tree)
         generations.amend(root, target, modulefiles.render(tree))
         generations.switch(root, wanted)
         _update_links(ledger, target)
-    return Outcome(wanted, differences(old, tree), switched=wanted != number)
+    return LiveGeneration(wanted, differences(old, tree), switched=wanted != number)
 
 
 def prune(root: Path, keep: int) -> list[int]:

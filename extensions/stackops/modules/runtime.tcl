@@ -195,7 +195,7 @@ proc no_build_refusal {} {
     }
     if {[info exists in_the_way]} {
         set names [dict keys $in_the_way]
-        return "[own name] has no build for [join $names { and }]. It loads its own: [join $sets {; or }]\nFirst run: module unload [join [lreverse $names]]"
+        return "[own name] has no build for [join $names { and }]. It loads these modules itself: [join $sets {; or }]\nFirst run: module unload [join [lreverse $names]]"
     }
     if {[set cuda [loaded_of [own toolkit]]] eq ""} {
         return "[own name] needs CUDA. First load one of: [join $toolkits]"
@@ -205,10 +205,10 @@ proc no_build_refusal {} {
         append message " It has builds for: [join $toolkits]"
     }
     if {[dict exists [own instead] $cuda]} {
-        append message "\nFor $cuda there is [dict get [own instead] $cuda]."
+        append message "\nWith $cuda, you can load [dict get [own instead] $cuda] instead."
     }
     if {$plain || [llength $sets]} {
-        append message "\nFor its build without CUDA, load it before $cuda."
+        append message "\nTo get its build without CUDA, load it before $cuda."
     }
     return $message
 }
@@ -235,7 +235,7 @@ proc give_notices {} {
     warn_of_driver
     if {[own role] eq "cuda" && [set name [loaded_mpi]] ne ""
         && ![dict exists $::others $name needs [own package]]} {
-        say "NOTE: $name was loaded before CUDA and is not CUDA-aware. For a build that is, run: module unload $name; module load $name"
+        say "NOTE: $name was loaded before CUDA and is not CUDA-aware. To get its CUDA-aware build, run: module unload $name; module load $name"
     }
 }
 
@@ -329,7 +329,7 @@ proc on_load {} {
         return $refusal
     }
     if {[own role] eq "mpi" && [set name [loaded_mpi]] ne ""} {
-        return "$name is loaded, and two MPIs do not mix.\nRun: module switch $name [own name]"
+        return "$name is loaded, and only one MPI can be loaded at a time.\nTo change it, run: module switch $name [own name]"
     }
     if {[set build [fitting_build]] eq ""} {
         return [no_build_refusal]

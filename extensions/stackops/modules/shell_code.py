@@ -27,12 +27,20 @@ def _load(tree: Tree, word: str, loaded: dict[str, str]) -> Iterator[Choice]:
     mpis = (each for each in loaded.values() if tree["modules"][each]["role"] == "mpi")
     if present := next(mpis, None) if module["role"] == "mpi" else loaded.get(module["package"]):
         if present != name:
-            raise StackopsError(f"{name} cannot be loaded beside {present}")
+            raise StackopsError(f"{name} cannot be loaded together with {present}")
         return
+    for package, other in loaded.items():
+        if (
+            package in module["conflicts"]
+            or module["package"] in tree["modules"][other]["conflicts"]
+        ):
+            raise StackopsError(f"{name} cannot be loaded together with {other}")
     choice = next((each for each in module["builds"] if _fits(module, each, loaded)), None)
     if not choice:
         offers = "; or ".join(" ".join(companions(each)) or "no CUDA" for each in module["builds"])
-        raise StackopsError(f"{name} has no build for what is named before it; it takes {offers}")
+        raise StackopsError(
+            f"{name} has no build for the modules named before it. It needs {offers}."
+        )
     for other in choice["loads"].values():
         yield from _load(tree, other, loaded)
     loaded[module["package"]] = name

@@ -1,4 +1,4 @@
-"""The names that stand for a module: defaults and aliases, and those on their way out."""
+"""The names that stand for a module: defaults and aliases, and the deprecated names."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ def name_fault(name: str) -> str | None:
     """Why a module program would misread this name, if it would."""
     for level in name.split("/"):
         if not _LEVEL.fullmatch(level):
-            return "a level of a name is up to 200 letters, digits, dots, dashes and underscores"
+            return (
+                "each part of a name must be 1 to 200 letters, digits, dots, dashes or underscores"
+            )
         if _RESERVED.fullmatch(level):
             return f"module programs give '{level}' a meaning of their own"
     return None
@@ -38,7 +40,7 @@ def _newest(tree: Tree) -> dict[str, str]:
 
 
 def _target(tree: Tree, key: str, name: str) -> str | None:
-    """The module that the rules name. They serve every environment, so it may be elsewhere."""
+    """The module that the rules name. They apply to every environment, so it may be absent."""
     found = resolve(tree, name)
     if not found and any(folder in tree["defaults"] for folder in folders_of(name)):
         offers = ", ".join(nearest(name, tree["modules"]))
@@ -55,7 +57,7 @@ def _add_aliases(tree: Tree, pairs: Iterable[tuple[str, str]]) -> None:
             faults.append(f"'{alias}': {fault}")
         elif alias not in folders and not tree["modules"].keys() & {alias, *folders_of(alias)}:
             tree["aliases"][alias] = name
-    refuse_all("bad alias", faults)
+    refuse_all("these aliases are not valid", faults)
 
 
 def _choose_defaults(tree: Tree, rules: Rules) -> None:
@@ -69,16 +71,18 @@ def _choose_defaults(tree: Tree, rules: Rules) -> None:
             continue
         for below in folders_of(name)[folder.count("/") :]:
             if below in rules.defaults and below != folder and tree["defaults"][below] != name:
-                faults.append(f"{name}, the default of {folder}, must be that of {below} too")
+                faults.append(
+                    f"{name}, the default of {folder}, must also be the default of {below}"
+                )
             tree["defaults"][below] = name
-    refuse_all("bad default in the naming rules", faults)
+    refuse_all("these defaults in the naming rules are not valid", faults)
 
 
 def _deprecate(tree: Tree, rules: Rules) -> None:
     """A short name or an alias stands for its modules. A withdrawn name keeps its successor."""
     for old, new in rules.deprecated.items():
         if fault := name_fault(old) or (new and name_fault(new)):
-            refuse_all("bad name under `deprecated`", [f"{old}: {new}: {fault}"])
+            refuse_all("a name under `deprecated` is not valid", [f"{old}: {new}: {fault}"])
         below = [name for name in tree["modules"] if old in folders_of(name)]
         successor = new and (_target(tree, "deprecated", new) or new)
         for name in below or [tree["aliases"].get(old, old)]:
@@ -104,7 +108,7 @@ def complete(modules: dict[str, Module], aliases: Sequence[tuple[str, str]], rul
     own = [(alias, _target(tree, "aliases", name)) for alias, name in rules.aliases.items()]
     _add_aliases(tree, [(alias, name) for alias, name in own if name])
     refuse_all(
-        "an alias would hide a published name",
+        "these aliases would hide a published name",
         [alias for alias, name in own if name and resolve(tree, alias) != name],
     )
     return tree

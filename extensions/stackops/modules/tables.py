@@ -13,8 +13,10 @@ from stackops.compat.facts import Facts
 from stackops.compat.finding import verdict
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
-from stackops.modules.tree import Module, Tree
+from stackops.compat.roles import TOOLKIT
+from stackops.modules.tree import Tree
 from stackops.report import grouping
+from stackops.stack import spec_text
 
 _MOST_RANGE_SHOWN = 60
 _WORDS = {"ok": "yes", "warn": "limited", "unknown": "unknown", "fail": "no"}
@@ -42,13 +44,13 @@ class Table:
     notes: Sequence[str] = ()
 
 
-def _version(module: Module) -> str:
-    return module["builds"][0]["label"].partition("@")[2]
-
-
 def _toolkits(tree: Tree) -> dict[str, str]:
     """The version of each CUDA module, oldest first."""
-    found = {name: _version(m) for name, m in tree["modules"].items() if m["role"] == "cuda"}
+    found = {
+        name: spec_text.version_range(module["builds"][0]["label"], TOOLKIT) or ""
+        for name, module in tree["modules"].items()
+        if module["role"] == "cuda"
+    }
     return dict(sorted(found.items(), key=lambda pair: versions.key(pair[1])))
 
 
@@ -79,7 +81,9 @@ def _library_tables(tree: Tree) -> Iterator[Table]:
         plain = any(not c["cuda"] for name in names for c in tree["modules"][name]["builds"])
         columns = {**({"": "no CUDA"} if plain else {}), **toolkits}
         rows = [_row(tree, name, list(columns)) for name in names]
-        notes = ["Each of these loads its own CUDA."] if kind == 2 else []
+        notes = (
+            ["Each of these modules loads the CUDA that it was built with."] if kind == 2 else []
+        )
         yield Table(f"{title} by CUDA", "Module", list(columns.values()), rows, notes)
 
 
@@ -107,7 +111,7 @@ def _node_table(tree: Tree, nodes: Sequence[Node], facts: Facts) -> Table:
             continue
         cells = []
         for release in releases:
-            findings = judge(kinds, [Build("cuda", release)], facts)
+            findings = judge(kinds, [Build(TOOLKIT, release)], facts)
             status = verdict(findings)
             cells.append(Cell(_WORDS[status], status, findings[0].message))
             notes += [f"{title}, CUDA {release}: {findings[0].message}"] * (status != "ok")

@@ -1,4 +1,4 @@
-"""Write text as Tcl words that stay text, and say which text a module program cannot carry."""
+"""Write text as Tcl words that stay text, and say which text a module program cannot handle."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def value_fault(value: str) -> str | None:
     if _CONTROL.search(value):
         return "a control character, or bytes that are not UTF-8"
     if '"' in value or "\\" in value:
-        return "a double quote or a backslash, which Lmod cannot carry"
+        return "a double quote or a backslash, which Lmod cannot handle"
     return "a space at its end, which Lmod drops" if value.endswith(" ") else None
 
 

@@ -11,15 +11,16 @@ from stackops.compat import versions
 class Choice(TypedDict):
     """One of the builds behind a name."""
 
+    #: Its spec, such as openmpi@2.1.3 ^cuda@9.0.176.2.
     label: str
     prefix: str | None
     #: Its hash, if it is in Spack's store.
     hash: str | None
-    #: The CUDA modules that it serves. None of them, for a plain build.
+    #: The CUDA modules that it can be loaded with. Empty for a build without CUDA.
     cuda: list[str]
     #: The modules that it loads itself, by package.
     loads: dict[str, str]
-    #: Its documented path.
+    #: The path of its link, below the directory that --apps names.
     path: str | None
     #: Action, variable, value and separator.
     changes: Sequence[Sequence[str]]

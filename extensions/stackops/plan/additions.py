@@ -4,34 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from stackops.compat import versions
+from stackops.compat import plan_rules, versions
 from stackops.compat.build import Build
 from stackops.compat.build_limits import why_not_buildable
-from stackops.compat.facts import Toolkit
+from stackops.compat.finding import Finding
 from stackops.compat.judge import judge, like_nodes
 from stackops.compat.node import Node
-from stackops.compat.roles import PACKAGES
+from stackops.compat.roles import PACKAGES, TOOLKIT
 from stackops.compat.stack import Stack
 from stackops.plan import drivers
 from stackops.plan.change import UNGROUPED, Replacement, Root, Step
 from stackops.plan.releases import Releases
 from stackops.stack import spec_text
 
-LIBRARIES = PACKAGES["library"]
-#: Built again, at the same version, for every toolkit.
-FOLLOWERS = {*PACKAGES["mpi"], *PACKAGES["helper"]}
+#: The roles that are built again, at the same version, for every toolkit.
+FOLLOWERS = ("mpi", "helper")
 #: The variants that carry over from a build that has no spec of its own in spack.yaml.
 _CARRIED = ("fabrics", "schedulers")
+_T = TypeVar("_T")
+
+
+def _add_once(items: list[_T], item: _T) -> None:
+    if item not in items:
+        items.append(item)
 
 
 def _newest_first(builds: Iterable[Build]) -> list[Build]:
-    """By toolkit, and roots before mere dependencies."""
-    return sorted(builds, key=lambda b: (b.root, versions.key(b.cuda or "0")), reverse=True)
+    """Roots before mere dependencies, and then by toolkit."""
+    return sorted(builds, key=lambda b: (b.root, versions.key(b.toolkit or "0")), reverse=True)
 
 
 def _flavour(build: Build) -> tuple[object, ...]:
-    """What tells two builds apart for a user, the toolkit aside."""
+    """What tells two builds apart for a user, apart from the toolkit."""
     variants = {k: v for k, v in build.variants.items() if k not in ("cuda", "cuda_arch")}
     compiler = (build.compiler or "").partition("@")[0]
     return (build.name, build.version, compiler, *sorted(variants.items()))
@@ -50,7 +56,12 @@ class Additions:
         assert toolkit
         self._stack, self._cuda, self._toolkit, self._releases = stack, cuda, toolkit, releases
         self._kinds = list(like_nodes(nodes))
-        self._usable = _newest_first(b for b in stack.runtime if not b.external)
+        # A reference lock has the glibc of the machine that made it.
+        glibcs = (b.version for b in stack.builds if b.name == "glibc" and not stack.reference)
+        self._glibc = max(glibcs, key=versions.key, default=None)
+        homes = _newest_first(b for b in stack.runtime if b.role in ("toolkit", *FOLLOWERS))
+        #: The group of the newest toolkit's builds, for a build with no model among the roots.
+        self._home_group = (homes[0].group if homes else None) or UNGROUPED
         self.builds: list[Build] = []
         self.compilers: list[Root] = []
         self.replacements: list[Replacement] = []
@@ -58,69 +69,102 @@ class Additions:
         self.notes: list[str] = []
         #: What the site must provide before these can be built.
         self.supply: list[str] = []
+        #: What makes the whole addition impossible.
+        self.obstacles: list[Finding] = []
 
-    def _home_group(self) -> str:
-        """The group of the newest toolkit's builds, for a build with no model among the roots."""
-        roots = [b for b in self._stack.runtime if b.root and b.name in {"cuda", *FOLLOWERS}]
-        homes = sorted(
-            roots,
-            key=lambda b: versions.key(b.version if b.name == "cuda" else b.cuda or "0"),
-            reverse=True,
-        )
-        return (homes[0].group if homes else None) or UNGROUPED
+    @property
+    def roots(self) -> tuple[Root, ...]:
+        roots = (Root(b.spec, b.group or UNGROUPED) for b in self.builds if b.spec)
+        return tuple(dict.fromkeys(roots))
+
+    def _include(self, build: Build, reason: str) -> None:
+        self.builds.append(build)
+        self.steps.append(Step.about("add", build, reason))
 
     def add_toolkit(self, reason: str) -> None:
         build = drivers.toolkit_build(self._cuda)
-        self._include(replace(build, spec=f"cuda@={self._cuda}", group=self._home_group()), reason)
-
-    def add_followers(self, also: Sequence[str]) -> None:
-        """Each MPI, and the packages named in `also`."""
-        models = [b for b in self._usable if b.cuda and b.name in {*FOLLOWERS, *also}]
-        if not any(model.role == "mpi" for model in models):
-            models += [build for build in self._usable if build.role == "mpi"]
-        done = {_flavour(model) for model in models if model.cuda == self._cuda}
-        chosen = []
-        for model in models:
-            if _flavour(model) not in done:
-                done.add(_flavour(model))
-                chosen.append(model)
-        for model in sorted(chosen, key=lambda b: (b.role != "mpi", b.name, b.version)):
-            facts = self._releases.facts
-            limit = why_not_buildable(facts, model.name, model.version, cuda=self._cuda)
-            like = f"for CUDA {model.cuda}" if model.cuda else "without CUDA, made CUDA-aware"
-            if limit:
-                self.steps.append(Step("keep", model.label, limit))
-            else:
-                self._include(self._modelled_on(model, model.version), f"like the build {like}")
+        if limit := self._limit(build, self._cuda):
+            self.obstacles.append(plan_rules.cannot_build(build, limit))
+        self._include(replace(build, spec=f"cuda@={self._cuda}", group=self._home_group), reason)
 
     def add_libraries(self) -> None:
         """The newest cuDNN and NCCL that fit, where the stack has these libraries at all."""
-        for name, title in LIBRARIES.items():
+        for name, title in PACKAGES["library"].items():
             models = _newest_first(b for b in self._stack.runtime if b.name == name)
             if models and not any(model.cuda == self._cuda for model in models):
                 self._add_library(title, models[0])
 
     def _add_library(self, title: str, model: Build) -> None:
-        reason = f"the newest {title} for CUDA {self._toolkit.series}"
+        reason = f"This is the newest {title} for CUDA {self._toolkit.series}"
         objection = ""
         for version in self._releases.libraries(model.name, self._cuda):
             trial = Build(model.name, version, cuda=self._cuda)
             faults = drivers.failures(judge(self._kinds, [trial], self._releases.facts))
-            if not (own := [fault for fault in faults if fault.subject == trial.label]):
+            if own := [fault for fault in faults if fault.subject == trial.label]:
+                objection = own[0].message
+            elif limit := self._limit(model, version):
+                objection = f"{title} {version} cannot be built, because {limit}"
+            else:
                 # Its other settings were chosen for another release, and may not exist in this one.
                 plain = replace(model, spec=model.name, variants={"cuda_arch": model.cuda_archs})
-                why = f"{reason} that fits these nodes; {objection}" if objection else reason
+                why = f"{reason} that works here: {objection}." if objection else f"{reason}."
                 self._include(self._modelled_on(plain, version), why)
                 return
-            objection = own[0].message
         if objection:
             self.notes.append(f"No {title} is added: {objection}.")
         else:
             self.supply.append(
-                f"No {title} with a known checksum is for CUDA {self._toolkit.series}, so none is"
-                " added. To have one, give it a row under `downloads` in the site's facts.yaml"
-                + ("." if model.name == "cudnn" else ", or widen its row under `nccl`.")
+                f"No {title} for CUDA {self._toolkit.series} has a known checksum, so none is"
+                " added. To get one, add a row for it under `downloads` in the site's facts.yaml"
+                + ("." if model.name == "cudnn" else ", or add this CUDA to its row under `nccl`.")
             )
+
+    def add_followers(self, applications: Sequence[str]) -> None:
+        """Each MPI and helper, and the named applications. Add the libraries before these."""
+        usable = _newest_first(b for b in self._stack.runtime if not b.external)
+        models = [b for b in usable if b.cuda and (b.role in FOLLOWERS or b.name in applications)]
+        if not any(model.role == "mpi" for model in models):
+            models += [build for build in usable if build.role == "mpi"]
+        done = {_flavour(model) for model in models if model.cuda == self._cuda}
+        chosen = {_flavour(model): model for model in reversed(models)}
+        wanted = (model for flavour, model in chosen.items() if flavour not in done)
+        for model in sorted(wanted, key=lambda b: (b.role != "mpi", b.name, b.version)):
+            limit = self._limit(model, model.version)
+            if limit and model.name in applications:
+                self.obstacles.append(
+                    plan_rules.cannot_build(replace(model, cuda=self._cuda), limit)
+                )
+            elif limit:
+                reason = f"No build is added for CUDA {self._toolkit.series}: {limit}."
+                self.steps.append(Step.about("keep", model, reason))
+            else:
+                source = f"for CUDA {model.cuda}" if model.cuda else "without CUDA"
+                reason = f"The settings are copied from the build {source}."
+                self._include(self._modelled_on(model, model.version), reason)
+
+    def _library_for(self, name: str) -> Build | None:
+        """The cuDNN or NCCL that a build for the new toolkit would use."""
+        candidates = (*self.builds, *self._stack.runtime)
+        return next((b for b in candidates if (b.name, b.cuda) == (name, self._cuda)), None)
+
+    def _limit(self, model: Build, version: str) -> str | None:
+        """Why `model`, or what must be built again below it, cannot be built for the toolkit."""
+        below = self._stack.needed_by([model])
+        cudnn = self._library_for("cudnn") if any(b.name == "cudnn" for b in below) else None
+        name, _, gcc = (model.compiler or "").partition("@")
+        rebuilt = (b for b in below if b.role in FOLLOWERS and b.cuda and not b.external)
+        for position, build in enumerate([replace(model, version=version), *rebuilt]):
+            if limit := why_not_buildable(
+                self._releases.facts,
+                build.name,
+                build.version,
+                cuda=self._cuda,
+                cudnn=cudnn.version if cudnn else None,
+                gcc=self._host_gcc(gcc) if name == "gcc" else None,
+                glibc=self._glibc,
+            ):
+                return f"it needs {build.name}@{build.version}, and {limit}" if position else limit
+        return None
 
     def _archs(self, model: Build) -> list[str]:
         """The best target for each GPU, and those of the model that the toolkit still has."""
@@ -144,11 +188,11 @@ class Additions:
         compiler = self._compiler_for(model)
         if compiler and compiler != model.compiler:
             spec = spec_text.pinned(spec, "gcc", compiler.partition("@")[2], sigil="%")
-        for library in (b for b in self.builds if spec_text.version_range(spec, b.name)):
-            if library.name in LIBRARIES and library.name != model.name:
-                spec = spec_text.pinned(spec, library.name, library.version)
+        for name in PACKAGES["library"].keys() - {model.name}:
+            if spec_text.version_range(spec, name) and (library := self._library_for(name)):
+                spec = spec_text.pinned(spec, name, library.version)
         if model.cuda:
-            self._replace("cuda", model.cuda, self._cuda)
+            _add_once(self.replacements, Replacement(TOOLKIT, model.cuda, self._cuda))
         return replace(
             model,
             version=version,
@@ -160,65 +204,50 @@ class Additions:
             root=True,
             compiler=compiler,
             depends=(),
-            spec=spec_text.pinned(spec, "cuda", self._cuda),
-            group=(model.group or UNGROUPED) if model.root else self._home_group(),
+            spec=spec_text.pinned(spec, TOOLKIT, self._cuda),
+            group=(model.group or UNGROUPED) if model.root else self._home_group,
         )
 
-    def _replace(self, name: str, old: str, new: str) -> bool:
-        """Record that `new` takes the place of `old`; False when that is known already."""
-        is_news = Replacement(name, old, new) not in self.replacements
-        self.replacements += [Replacement(name, old, new)] * is_news
-        return is_news
+    def _gccs(self) -> list[Build]:
+        return [build for build in self._stack.builds if build.name == "gcc"]
 
-    def _note(self, text: str) -> None:
-        self.notes += [text] * (text not in self.notes)
+    def _host_gcc(self, old: str) -> str | None:
+        """`old` if the toolkit supports it, else the stack's newest such gcc, else a new one."""
+        if self._toolkit.accepts_gcc(old):
+            return old
+        own = [gcc.version for gcc in self._gccs() if self._toolkit.accepts_gcc(gcc.version)]
+        return max(own, key=versions.key) if own else self._releases.gcc(self._toolkit)
 
     def _compiler_for(self, model: Build) -> str | None:
         name, _, old = (model.compiler or "").partition("@")
-        series = self._toolkit.series
+        cuda = f"CUDA {self._toolkit.series}"
         if not name:
             return None
         if name != "gcc":
-            self._note(f"Check that CUDA {series} takes {name} {old}; the facts cover only gcc.")
-        elif self._toolkit.accepts_gcc(old):
-            self._note(f"CUDA {series} takes the host compiler, gcc {old}.")
-        elif new := self._other_gcc(old):
+            note = (
+                f"Check that {cuda} supports {name} {old}. stackops knows only the limits of gcc."
+            )
+            _add_once(self.notes, note)
+        elif (new := self._host_gcc(old)) == old:
+            _add_once(self.notes, f"{cuda} supports the host compiler, gcc {old}.")
+        elif new is None:
+            _add_once(self.obstacles, plan_rules.no_host_compiler(self._toolkit, old))
+        else:
+            if Replacement("gcc", old, new) not in self.replacements:
+                self._replace_gcc(old, new)
             return f"gcc@{new}"
         return model.compiler
 
-    def _other_gcc(self, old: str) -> str | None:
-        own = [build for build in self._stack.builds if build.name == "gcc"]
-        taken = [gcc for gcc in own if self._toolkit.accepts_gcc(gcc.version)]
-        at_hand = max(taken, key=lambda gcc: versions.key(gcc.version), default=None)
-        new = at_hand.version if at_hand else self._releases.gcc(self._toolkit)
-        refusal = f"CUDA {self._toolkit.series} takes {_gcc_range(self._toolkit)}, not {old}"
-        if new is None:
-            step = Step("blocked", f"gcc@{old}", f"{refusal}, and none is known")
-            self.steps += [step] * (step not in self.steps)
-        elif self._replace("gcc", old, new):
-            groups = (gcc.group for gcc in own if gcc.version == old and gcc.root)
-            root = Root(f"gcc@={new}", next(groups, None) or UNGROUPED)
-            if at_hand:
-                self._note(f"{refusal}; the new builds use the stack's gcc {new}.")
-            elif root.spec not in (compiler.spec for compiler in self.compilers):
-                self.builds.append(Build("gcc", new, hash=f"planned-gcc-{new}", root=True))
-                self.steps.insert(0, Step("add", f"gcc@{new}", refusal))
-            if not at_hand or at_hand.group not in (None, UNGROUPED):
-                self.compilers.append(root)
-        return new
-
-    def _include(self, build: Build, reason: str) -> None:
-        self.builds.append(build)
-        self.steps.append(Step("add", build.label, reason))
-
-    @property
-    def roots(self) -> tuple[Root, ...]:
-        return tuple(
-            dict.fromkeys(Root(b.spec, b.group or UNGROUPED) for b in self.builds if b.spec)
-        )
-
-
-def _gcc_range(toolkit: Toolkit) -> str:
-    return f"gcc {toolkit.gcc_min} to " * bool(toolkit.gcc_min) + (
-        toolkit.gcc_max if toolkit.gcc_min else f"gcc up to {toolkit.gcc_max}"
-    )
+    def _replace_gcc(self, old: str, new: str) -> None:
+        self.replacements.append(Replacement("gcc", old, new))
+        refusal = plan_rules.gcc_refusal(self._toolkit, old)
+        groups = (gcc.group for gcc in self._gccs() if gcc.version == old and gcc.root)
+        root = Root(f"gcc@={new}", next(groups, None) or UNGROUPED)
+        available = next((gcc for gcc in self._gccs() if gcc.version == new), None)
+        if available:
+            _add_once(self.notes, f"{refusal}, so the new builds use the stack's gcc {new}.")
+        elif root.spec not in (compiler.spec for compiler in self.compilers):
+            self.builds.append(Build("gcc", new, hash=f"planned-gcc-{new}", root=True))
+            self.steps.insert(0, Step.about("add", self.builds[-1], f"{refusal}."))
+        if not available or available.group not in (None, UNGROUPED):
+            self.compilers.append(root)

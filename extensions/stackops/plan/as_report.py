@@ -13,7 +13,7 @@ from stackops.report.as_json import finding_fields
 from stackops.report.record import Report
 
 
-def step_fields(step: Step) -> dict[str, Any]:
+def _step_fields(step: Step) -> dict[str, Any]:
     fields = {"action": step.action, "subject": step.subject, "reason": step.reason}
     optional = {
         "nodes": ranges.fold(step.nodes),
@@ -26,7 +26,7 @@ def step_fields(step: Step) -> dict[str, Any]:
 def report(plan: Plan, facts: Facts) -> Report:
     extra = {
         "minimum_driver": plan.minimum_driver,
-        "steps": [step_fields(step) for step in plan.steps],
+        "steps": [_step_fields(step) for step in plan.steps],
         "modules": asdict(plan.modules),
         "supply": list(plan.supply),
         "existing_findings": list(map(finding_fields, plan.existing)),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from stackops.compat.build import Build
+
 #: Spack's name for the group of the specs that are listed outside any group.
 UNGROUPED = "default"
 
@@ -18,6 +20,12 @@ class Step:
     driver: str | None = None
     #: The step goes back to an older branch, so a newer driver will not do.
     downgrade: bool = False
+    #: The build that the subject names. It is not saved with the plan.
+    build: Build | None = None
+
+    @classmethod
+    def about(cls, action: str, build: Build, reason: str) -> Step:
+        return cls(action, build.label, reason, build=build)
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Root:
 
 @dataclass(frozen=True)
 class Replacement:
-    """A package of which the added builds take another version than their models did."""
+    """A package that the added builds use in another version than their models did."""
 
     name: str
     old: str

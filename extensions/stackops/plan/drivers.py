@@ -11,6 +11,7 @@ from stackops.compat.facts import Facts, Toolkit
 from stackops.compat.finding import Finding
 from stackops.compat.judge import judge, like_nodes
 from stackops.compat.node import Gpu, Node
+from stackops.compat.roles import TOOLKIT
 
 #: Older than any GPU, so that the rules name the driver that one needs.
 _NO_DRIVER_YET = "100"
@@ -33,7 +34,7 @@ class DriverEffects:
 
 
 def toolkit_build(version: str) -> Build:
-    return Build("cuda", version, hash=f"planned-cuda-{version}", root=True)
+    return Build(TOOLKIT, version, hash=f"planned-cuda-{version}", root=True)
 
 
 def with_driver(node: Node, driver: str) -> Node:
@@ -87,13 +88,12 @@ def driver_to_install(node: Node, toolkit: Toolkit | None, facts: Facts) -> str 
     return None
 
 
-def _support(node: Node, facts: Facts) -> dict[str, str]:
+def _supported_series(node: Node, facts: Facts) -> dict[str, str]:
     """Each CUDA series that the node runs, `full` or `part`."""
     firsts = {each.series: each.version for each in reversed(facts.toolkits) if not each.prerelease}
     support = dict.fromkeys(reversed(firsts), "full")
-    subjects = {f"cuda@{version}": series for series, version in firsts.items()}
     for finding in judge([node], [toolkit_build(version) for version in firsts.values()], facts):
-        series = subjects.get(finding.subject)
+        series = versions.series(finding.build.version) if finding.build else None
         if finding.cause == "driver-dropped-gpu":
             return {}
         if series and finding.status == "fail":
@@ -104,7 +104,7 @@ def _support(node: Node, facts: Facts) -> dict[str, str]:
 
 
 def _architectures(driver: str, facts: Facts) -> list[str]:
-    """The GPU generations of which a driver runs any."""
+    """The GPU generations that a driver supports, wholly or in part."""
     names = {row["cc"]: row["name"] for row in facts.rows("architectures")}
     nodes = [Node(cc, "what-if", driver=driver, gpus=(Gpu(cc=cc),)) for cc in names]
     refused = {name for fault in failures(judge(nodes, [], facts)) for name in fault.nodes}
@@ -136,7 +136,10 @@ def effects(nodes: Sequence[Node], new: str, facts: Facts) -> list[DriverEffects
             alike.setdefault(bare, []).extend(names)
 
     def one(node: Node, old: str, names: list[str]) -> DriverEffects:
-        before, after = _support(node, facts), _support(with_driver(node, new), facts)
+        before, after = (
+            _supported_series(node, facts),
+            _supported_series(with_driver(node, new), facts),
+        )
         gained = [series for series in after if before.get(series) not in ("full", after[series])]
         old_gpus, new_gpus = _architectures(old, facts), _architectures(new, facts)
         return DriverEffects(

@@ -56,9 +56,9 @@ class Plan:
     summary: str
     #: The nodes as they would be.
     nodes: Sequence[Node]
-    #: What the change itself meets with. These make the verdict.
+    #: The findings that the change causes. These decide the verdict.
     findings: list[Finding]
-    #: What was wrong before, and stays so.
+    #: The problems that existed before the change.
     existing: Sequence[Finding]
     steps: list[Step]
     minimum_driver: str | None

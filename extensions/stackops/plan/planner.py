@@ -14,11 +14,12 @@ from stackops.compat.finding import Finding
 from stackops.compat.judge import judge, like_nodes, toolkit_versions
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
-from stackops.plan import attribution, drivers, steps, toolkit
+from stackops.plan import attribution, drivers, step_reasons, toolkit
 from stackops.plan.additions import Additions
 from stackops.plan.change import UNGROUPED, Change, Root, Step
 from stackops.plan.plan import NEWEST, ModuleChanges, Plan, Request
 from stackops.plan.releases import Newest, Releases, machine_of
+from stackops.site.module_rules import Rules
 
 
 def _retired(words: Sequence[str], stack: Stack) -> list[str]:
@@ -32,15 +33,8 @@ def _retired(words: Sequence[str], stack: Stack) -> list[str]:
     return [v for v in present if any(versions.within(v, word) for word in words)]
 
 
-def _toolkit_of(build: Build) -> str | None:
-    return build.version if build.name == "cuda" else build.cuda
-
-
-def _module_changes(before: Sequence[Build], after: Sequence[Build]) -> ModuleChanges:
-    from stackops.modules.catalog import module_names
-    from stackops.site.module_rules import load_rules
-
-    rules = load_rules()
+def _module_changes(before: Sequence[Build], after: Sequence[Build], rules: Rules) -> ModuleChanges:
+    from stackops.modules.naming import module_names
 
     def toolkits_by_name(builds: Sequence[Build]) -> dict[str, set[str | None]]:
         names = module_names(builds, rules)
@@ -63,7 +57,7 @@ class _Planner:
         self.stack, self.given, self.request, self.facts = stack, nodes, request, facts
         self.releases = Releases(facts, machine_of(stack))
         self.retired = _retired(request.retire, stack)
-        self.leaving = [b for b in stack.runtime if b.root and _toolkit_of(b) in self.retired]
+        self.leaving = [b for b in stack.runtime if b.root and b.toolkit in self.retired]
         roots = tuple(replace(b, root=False) if b in self.leaving else b for b in stack.builds)
         self.staying = replace(stack, builds=roots).runtime
 
@@ -135,8 +129,8 @@ class _Planner:
         if self.cuda not in toolkit_versions(self.staying):
             additions.add_toolkit(self.chosen.reason)
             additions.supply += filter(None, [self.chosen.supply])
-        additions.add_followers(self.request.rebuild)
         additions.add_libraries()
+        additions.add_followers(self.request.rebuild)
         return additions
 
     def _judge(
@@ -162,10 +156,10 @@ class _Planner:
         by_name = {node.name: node for node in self.given}
         for driver, alike in names.items():
             asked = driver == self.request.driver
-            yield steps.driver_step(driver, [by_name[n] for n in alike], self.toolkit, asked)
+            yield step_reasons.driver_step(driver, [by_name[n] for n in alike], self.toolkit, asked)
         for node in self.new_nodes:
             if node in self.needed:
-                yield steps.new_hardware_step(self.needed[node], node)
+                yield step_reasons.new_hardware_step(self.needed[node], node)
 
     def _summary(self) -> str:
         in_stack = self.cuda in toolkit_versions(self.staying)
@@ -189,7 +183,7 @@ class _Planner:
             kept_toolkits=tuple(v for v in toolkit_versions(self.staying) if v != self.cuda),
         )
 
-    def plan(self) -> Plan:
+    def plan(self, rules: Rules) -> Plan:
         before = judge(self.given, self.stack.runtime, self.facts, self.contents)
         additions = self._additions()
         added = additions.builds if additions else []
@@ -201,13 +195,13 @@ class _Planner:
         # An old build that fails only on new hardware goes on serving the nodes that it has.
         misfits = [f for f in remaining if f.subject in old_labels and new_names >= set(f.nodes)]
         obstacles = [fault for fault in drivers.failures(remaining) if fault not in misfits]
-        own_steps = additions.steps if additions else []
-        blocks = [*steps.blocked_steps(obstacles), *(s for s in own_steps if s.action == "blocked")]
+        unbuildable = additions.obstacles if additions else []
+        blocks = list(step_reasons.blocked_steps([*obstacles, *unbuildable]))
         plan = Plan(
             self.stack.name,
             self._summary(),
             self.nodes,
-            findings + [steps.compiler_finding(s) for s in own_steps if s.action == "blocked"],
+            findings + unbuildable,
             existing,
             blocks,
             self._minimum_driver(),
@@ -218,26 +212,29 @@ class _Planner:
         if self.request.driver:
             plan.driver_effects = drivers.effects(self.given, self.request.driver, self.facts)
         if blocks:
-            if self.cuda and not plan.newest:
+            if self.cuda and obstacles and not plan.newest:
                 plan.newest = self.releases.newest(self.nodes)
             return plan
 
         rebuilt = {build.name for build in added}
         plan.steps = [
             *self._driver_steps(),
-            *sorted(own_steps, key=lambda step: step.action != "add"),
-            *steps.keep_steps(self.staying, self.cuda, rebuilt, misfits),
-            *steps.retire_steps(self.leaving),
+            *sorted(additions.steps if additions else (), key=lambda step: step.action != "add"),
+            *step_reasons.new_hardware_misfits(self.staying, misfits),
+            *(step_reasons.left_behind(self.staying, self.cuda, rebuilt) if self.cuda else ()),
+            *step_reasons.retire_steps(self.leaving),
         ]
         plan.change = self._change(additions)
         if not plan.change.is_empty:
-            plan.modules = _module_changes(self.stack.runtime, [*self.staying, *added])
+            plan.modules = _module_changes(self.stack.runtime, [*self.staying, *added], rules)
         if additions:
             plan.supply, plan.notes = additions.supply, additions.notes
         if self.new_nodes:
-            plan.notes.append(steps.code_note(self.staying, self.contents))
+            plan.notes.append(step_reasons.code_note(self.staying, self.contents))
         return plan
 
 
-def make_plan(stack: Stack, nodes: Sequence[Node], request: Request, facts: Facts) -> Plan:
-    return _Planner(stack, nodes, request, facts).plan()
+def make_plan(
+    stack: Stack, nodes: Sequence[Node], request: Request, facts: Facts, rules: Rules
+) -> Plan:
+    return _Planner(stack, nodes, request, facts).plan(rules)

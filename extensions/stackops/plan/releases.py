@@ -11,11 +11,12 @@ from stackops.compat.facts import Facts, Row, Toolkit
 from stackops.compat.finding import Finding
 from stackops.compat.judge import judge, like_nodes
 from stackops.compat.node import Node
+from stackops.compat.roles import TOOLKIT
 from stackops.compat.stack import Stack
 from stackops.plan import drivers
 from stackops.stack.select import known_toolkit
 
-#: gcc 14 made errors of C that the MPIs of earlier years are written in.
+#: gcc 14 refuses some old C that earlier MPI releases contain.
 _LAST_LENIENT_GCC = "13"
 
 
@@ -58,7 +59,7 @@ class Releases:
 
     def _of_series(self, series: str) -> list[str]:
         """The releases with a checksum, newest first."""
-        found = (row["version"] for row in self._with_checksum("cuda"))
+        found = (row["version"] for row in self._with_checksum(TOOLKIT))
         return [version for version in found if versions.series(version) == series]
 
     def _objections(self, version: str, kinds: Sequence[Node]) -> list[Finding]:
@@ -72,7 +73,7 @@ class Releases:
             or finding.cause == "minor-version-compat"
         ]
 
-    def _best_of(self, first: Toolkit, kinds: Sequence[Node]) -> str:
+    def _best_release(self, first: Toolkit, kinds: Sequence[Node]) -> str:
         listed = self._of_series(first.series)
         for version in listed:
             if not any(f.cause == "driver-too-old" for f in self._objections(version, kinds)):
@@ -83,15 +84,17 @@ class Releases:
         )
 
     def toolkit(self, word: str, nodes: Sequence[Node]) -> str:
-        """A series means its newest release with a checksum that the driver takes, or its first."""
+        """A series means its newest checksummed release that the driver supports, or its first."""
         toolkit = known_toolkit(word, self.facts)
-        return self._best_of(toolkit, list(like_nodes(nodes))) if word.count(".") == 1 else word
+        return (
+            self._best_release(toolkit, list(like_nodes(nodes))) if word.count(".") == 1 else word
+        )
 
     def newest(self, nodes: Sequence[Node]) -> Newest:
         kinds = list(like_nodes(nodes))
         as_they_are = in_part = after = driver = None
         for series in dict.fromkeys(each.series for each in reversed(self.facts.toolkits)):
-            version = self._best_of(known_toolkit(series, self.facts), kinds)
+            version = self._best_release(known_toolkit(series, self.facts), kinds)
             objections = self._objections(version, kinds)
             if not objections:
                 as_they_are = version
@@ -128,7 +131,7 @@ class Releases:
                 yield version
 
     def gcc(self, toolkit: Toolkit) -> str | None:
-        """The gcc to build when the stack has none that a toolkit takes."""
+        """The gcc to build when the stack has none that a toolkit supports."""
         taken = [
             r["version"] for r in self._with_checksum("gcc") if toolkit.accepts_gcc(r["version"])
         ]

@@ -11,6 +11,7 @@ from stackops.base.errors import StackopsError
 from stackops.compat import versions
 from stackops.compat.judge import toolkit_versions
 from stackops.compat.node import Node
+from stackops.compat.roles import TOOLKIT
 from stackops.compat.stack import Stack
 from stackops.plan.releases import Releases
 from stackops.stack import spack_yaml
@@ -44,14 +45,14 @@ def _at_prefix(word: str, prefix: str, declared: dict[str, str]) -> ChosenToolki
     if nvcc.is_symlink() and not nvcc.with_name("nvcc.profile").exists():
         raise StackopsError(
             f"{nvcc} is a link, and through a link nvcc does not find its own tools."
-            f" Put a script in its place that runs {nvcc.resolve()}"
+            f" Put a script in its place that runs {nvcc.resolve()}."
         )
     if declared.get(found.version, place) != place:
         raise StackopsError(
             f"the environment has CUDA {found.version} in {declared[found.version]} already"
         )
     external = None if found.version in declared else place
-    return ChosenToolkit(found.version, f"an external, in {place}", external)
+    return ChosenToolkit(found.version, f"It is installed already, in {place}.", external)
 
 
 def to_supply(version: str, stack: Stack, releases: Releases) -> str | None:
@@ -59,16 +60,16 @@ def to_supply(version: str, stack: Stack, releases: Releases) -> str | None:
     if stack.folder and not spack_yaml.may_build_toolkits(stack.folder):
         return (
             f"The environment does not let Spack install CUDA (buildable: false). Install {version}"
-            " yourself and plan with --external PREFIX."
+            " yourself and plan with `--external PREFIX`."
         )
     # Only this project's recipe takes its releases from the facts.
-    other_recipe = any(b.name == "cuda" and b.namespace != "abci" for b in stack.builds)
-    if other_recipe or releases.row("cuda", version):
+    other_recipe = any(b.role == "toolkit" and b.namespace != "abci" for b in stack.builds)
+    if other_recipe or releases.row(TOOLKIT, version):
         return None
     return (
-        f"No checksum is known for CUDA {version}. Give its installer a row under `downloads` in"
+        f"No checksum is known for CUDA {version}. Add a row for its installer under `downloads` in"
         " the site's facts.yaml (name, version, machine, url, sha256), or install it yourself and"
-        " plan with --external PREFIX."
+        " plan with `--external PREFIX`."
     )
 
 
@@ -84,8 +85,8 @@ def choose(
     waiting = [v for v in declared if versions.within(v, word) and not (may_build and v in in_use)]
     if waiting:
         version = max(waiting, key=versions.key)
-        return ChosenToolkit(version, f"an external, in {declared[version]}")
+        return ChosenToolkit(version, f"It is installed already, in {declared[version]}.")
     version = releases.toolkit(word, nodes)
     if missing := to_supply(version, stack, releases):
-        return ChosenToolkit(version, "once the site has supplied it", supply=missing)
-    return ChosenToolkit(version, "the toolkit alone, without the driver in its installer")
+        return ChosenToolkit(version, "You must supply it first.", supply=missing)
+    return ChosenToolkit(version, "Only the toolkit is installed, never a driver.")

@@ -7,15 +7,13 @@ from collections.abc import Iterator, Sequence
 from stackops.base import ranges
 from stackops.base.messages import counted
 from stackops.plan.drivers import DriverEffects
-from stackops.plan.plan import ModuleChanges, Solution
+from stackops.plan.plan import Plan, Solution
 from stackops.plan.releases import Newest
 
+EXISTING = "Problems that existed before this change (they don't affect the verdict)"
+SUPPLY = "What you must supply first"
+NO_STEPS = "Nothing needs to change."
 _LONGEST_RANGE = 120
-
-
-def some(items: Sequence[str], most: int) -> str:
-    more = len(items) - most
-    return ", ".join(items[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def places(nodes: Sequence[str]) -> str:
@@ -27,43 +25,52 @@ def _span(series: Sequence[str]) -> str:
     return ", ".join(series) if len(series) < 4 else f"{series[0]} to {series[-1]}"
 
 
-def driver_change(effects: DriverEffects) -> Iterator[str]:
-    gains = [f"CUDA {_span(effects.toolkits_gained)}"] if effects.toolkits_gained else []
-    if part := effects.toolkits_gained_in_part:
-        gains.append(f"CUDA {_span(part)} through minor-version compatibility")
-    losses = [f"CUDA {_span(effects.toolkits_lost)}"] if effects.toolkits_lost else []
-    gains += [f"{', '.join(effects.gpus_gained)} GPUs"] if effects.gpus_gained else []
-    losses += [f"{', '.join(effects.gpus_lost)} GPUs"] if effects.gpus_lost else []
-    yield f"gains {'; '.join(gains) or 'no toolkit or GPU'}"
-    yield f"loses {'; '.join(losses) or 'no toolkit or GPU'}"
-    if stale := effects.stale_compat_packages:
-        yield f"makes stale {', '.join(stale)}; remove these where they are installed"
+def driver_change(effects: DriverEffects) -> tuple[str, list[str]]:
+    """A heading, and what the nodes gain and lose."""
+    lists = {
+        "CUDA {} will run.": _span(effects.toolkits_gained),
+        "CUDA {} will run through minor-version compatibility.": _span(
+            effects.toolkits_gained_in_part
+        ),
+        "CUDA {} will no longer run.": _span(effects.toolkits_lost),
+        "The driver adds support for {} GPUs.": ", ".join(effects.gpus_gained),
+        "The driver drops support for {} GPUs.": ", ".join(effects.gpus_lost),
+        "Remove these packages where they are installed, as they become outdated: {}.": ", ".join(
+            effects.stale_compat_packages
+        ),
+    }
+    sentences = [sentence.format(names) for sentence, names in lists.items() if names]
+    heading = f"Moving from driver {effects.old} to {effects.new} on {places(effects.nodes)}"
+    return heading, sentences or ["The same CUDA releases and GPUs are supported."]
 
 
-def newest_releases(newest: Newest) -> Iterator[str]:
+def newest_releases(newest: Newest | None) -> Iterator[str]:
+    if newest is None:
+        return
     if newest.as_they_are:
-        yield f"The newest release that these nodes take is CUDA {newest.as_they_are}."
+        yield f"The newest release that these nodes support is CUDA {newest.as_they_are}."
     if part := newest.with_minor_version_compat:
         yield f"CUDA {part} runs on them through minor-version compatibility."
     if newest.after_driver_upgrade:
-        yield f"With driver {newest.driver} they take CUDA {newest.after_driver_upgrade}."
+        yield f"With driver {newest.driver}, they would support CUDA {newest.after_driver_upgrade}."
     elif newest.as_they_are:
-        yield "No driver upgrade would bring a newer one."
+        yield "A driver upgrade would not allow a newer release."
     elif not part:
         yield "No CUDA release runs on all of these nodes."
 
 
-def module_changes(modules: ModuleChanges, cuda: str | None) -> Iterator[tuple[str, Sequence[str]]]:
-    labelled = (
-        ("New modules", modules.gained),
-        (f"Modules that also load with CUDA {cuda}", modules.extended),
-        ("Modules that go", modules.lost),
-        ("Modules that stay, without their build for the retired CUDA", modules.narrowed),
-    )
-    return ((label, names) for label, names in labelled if names)
+def module_changes(plan: Plan) -> list[str]:
+    labelled = {
+        "These modules are new": plan.modules.gained,
+        f"These modules get a build for CUDA {plan.change.cuda}": plan.modules.extended,
+        "These modules are removed": plan.modules.lost,
+        "These modules stay, but lose their build for the retired CUDA": plan.modules.narrowed,
+    }
+    return [f"{label}: {', '.join(names)}." for label, names in labelled.items() if names]
 
 
-def solved(solution: Solution) -> Iterator[str]:
-    yield f"builds {', '.join(solution.build) or 'nothing'}"
-    yield f"reuses {', '.join(solution.reuse) or 'nothing'}"
-    yield f"keeps {counted(solution.unchanged, 'spec')} of the lock, each with its hash"
+def solved(solution: Solution | None) -> Iterator[str]:
+    if solution:
+        yield f"Spack will build {', '.join(solution.build) or 'nothing'}."
+        yield f"It will reuse {', '.join(solution.reuse) or 'nothing'}."
+        yield f"It leaves {counted(solution.unchanged, 'spec')} of the lock unchanged."

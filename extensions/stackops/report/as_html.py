@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from stackops.base import ranges
@@ -21,7 +22,8 @@ def _badge(status: Status) -> str:
 
 
 def _range(names: Iterable[str]) -> str:
-    return f"<code>{escape(ranges.fold(names)).replace(',', ',<wbr>')}</code>"
+    pieces = re.findall("[^,]+,?", ranges.fold(names))
+    return "<code>" + "<wbr>".join(f"<span>{escape(piece)}</span>" for piece in pieces) + "</code>"
 
 
 def _grid(report: Report, groups: Sequence[NodeGroup]) -> Iterator[str]:
@@ -49,7 +51,8 @@ def _group_rows(groups: Sequence[NodeGroup]) -> Iterator[str]:
     for index, group in enumerate(groups):
         yield (
             f'<tr id="group-{index}"><td>{_badge(group.status)}</td><td>{_range(group.names)}</td>'
-            f"<td>{len(group.names):,}</td><td>{escape(group.description)}</td>"
+            f"<td>{len(group.names):,}</td>"
+            f'<td class="found">{escape(group.description)}</td>'
             f'<td class="causes">{"<br>".join(map(escape, group.causes))}</td></tr>'
         )
 
@@ -68,15 +71,16 @@ def _problem(problem: Problem) -> Iterator[str]:
 def _body(report: Report, groups: Sequence[NodeGroup]) -> Iterator[str]:
     if groups:
         yield from _grid(report, groups)
+    if problems := grouping.problems(report.findings):
+        yield "<h2>Findings</h2>"
+        yield from (line for problem in problems for line in _problem(problem))
+    if groups:
         yield "<h2>Nodes</h2>"
         yield html_table(("Status", "Nodes", "Count", "Found", "Causes"), _group_rows(groups))
     for section in (*report.sections, *report.details):
         yield f"<h2>{escape(section.heading)}</h2>"
         cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in section.rows)
         yield html_table((), (f"<tr>{row}</tr>" for row in cells))
-    if problems := grouping.problems(report.findings):
-        yield "<h2>Findings</h2>"
-        yield from (line for problem in problems for line in _problem(problem))
     if passed := grouping.passed(report):
         yield "<h2>Passed</h2><ul>"
         yield from (f"<li>{escape(line)}</li>" for line in passed)

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from stackops.base import ranges
-from stackops.compat.finding import Finding
+from stackops.compat.finding import NOTHING_WRONG, Finding
 from stackops.report import grouping
 from stackops.report.markup import legal
 from stackops.report.record import Report
@@ -46,8 +46,7 @@ def render(report: Report) -> str:
     if unplaced := [finding for finding in report.findings if id(finding) not in placed]:
         suites.append((title, unplaced))
     # Some CI servers fail a report without a case.
-    nothing = [Finding("ok", "supported", "", "Nothing was found wrong.", "")]
-    suites = [(name, findings or nothing) for name, findings in suites or [(title, [])]]
+    suites = [(name, findings or [NOTHING_WRONG]) for name, findings in suites or [(title, [])]]
     cases = [finding for _, findings in suites for finding in findings]
     root = Element("testsuites", {"name": legal(title), **_counts(cases)})
     for name, findings in suites:

@@ -1,4 +1,4 @@
-"""Put like nodes and like findings together, the odd ones first."""
+"""Put similar nodes and similar findings together, with the unusual ones first."""
 
 from __future__ import annotations
 
@@ -138,12 +138,12 @@ def _problem(like: Sequence[Finding]) -> Problem:
 
 
 def problems(findings: Iterable[Finding]) -> list[Problem]:
-    """The findings that are not ok, like ones together."""
-    alike: dict[tuple[str, ...], list[Finding]] = {}
+    """The findings that are not ok. Those of one cause are adjacent, and share a remedy."""
+    by_cause: dict[tuple[str, str], dict[str, list[Finding]]] = {}
     for f in worst_first(findings):
         if f.status != "ok":
-            alike.setdefault((f.status, f.cause, f.remedy), []).append(f)
-    return [_problem(like) for like in alike.values()]
+            by_cause.setdefault((f.status, f.cause), {}).setdefault(f.remedy, []).append(f)
+    return [_problem(like) for by_remedy in by_cause.values() for like in by_remedy.values()]
 
 
 def passed(report: Report) -> list[str]:

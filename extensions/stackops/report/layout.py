@@ -53,7 +53,7 @@ class Style:
         for *cells, last in cleaned:
             padded = (cell.ljust(widths.get(column, 0)) for column, cell in enumerate(cells))
             lead = indent + "".join(f"{cell}  " for cell in padded if cell)
-            own = self.paragraph(last, lead) or [lead.rstrip()]
+            own = self.paragraph(last, lead, None if cells else indent + "    ") or [lead.rstrip()]
             cramped = len(own) > 1 and len(lead) > self.width - _NARROWEST_LAST_COLUMN
             if cramped or max(map(len, own)) > self.width:
                 own = self.paragraph(

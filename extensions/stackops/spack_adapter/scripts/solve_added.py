@@ -13,10 +13,10 @@ spack.environment.activate(environment)
 pending = [concrete for _, concrete in environment.concretize(force=False)]
 environment.update_lockfile()
 
-at_hand: dict[str, bool] = {}
+available: dict[str, bool] = {}
 while pending:
     spec = pending.pop()
-    if spec.dag_hash() not in at_hand:
-        at_hand[spec.dag_hash()] = found = bool(spec.external or spec.installed)
+    if spec.dag_hash() not in available:
+        available[spec.dag_hash()] = found = bool(spec.external or spec.installed)
         pending += spec.dependencies(deptype=("link", "run")) if found else spec.dependencies()
-print(json.dumps(at_hand))
+print(json.dumps(available))

@@ -8,21 +8,22 @@ from pathlib import Path
 
 from stackops.base.errors import StackopsError
 from stackops.base.messages import progress
+from stackops.compat.facts import Facts
 from stackops.modules import generations, manifest
-from stackops.modules.catalog import make_tree
 from stackops.modules.entry import Entry, from_builds
+from stackops.modules.naming import make_tree
 from stackops.modules.tree import Tree, empty_tree
 from stackops.site.module_rules import Rules
-from stackops.site.site_facts import load_facts
 from stackops.stack import select
 
 
 @dataclass(frozen=True)
-class Sources:
-    named_environments: Sequence[str]
-    locks: Sequence[Path]
-    manifests: Sequence[Path]
+class GivenBuilds:
     rules: Rules
+    facts: Facts
+    named_environments: Sequence[str] = ()
+    locks: Sequence[Path] = ()
+    manifests: Sequence[Path] = ()
 
     @property
     def given(self) -> bool:
@@ -37,7 +38,7 @@ class Sources:
         raise StackopsError("name the builds with -e ENV or --manifest FILE")
 
     def _with_manifests(self, entries: Iterable[Entry]) -> list[Entry]:
-        """A build that two sources share counts once."""
+        """A build that two of the inputs share counts once."""
         listed = (entry for path in self.manifests for entry in manifest.read_manifest(path))
         unique: dict[tuple[str, ...], Entry] = {}
         for entry in (*entries, *listed):
@@ -54,7 +55,7 @@ class Sources:
         ]
         for stack in stacks:
             if stack.reference:
-                progress(f"read the reference lock of {stack.name}")
+                progress(f"{stack.name} is not concretized here, so its reference lock was read")
         return self._with_manifests(e for stack in stacks for e in from_builds(stack.builds))
 
     def installed(self, installed_only: bool) -> list[Entry]:
@@ -65,16 +66,18 @@ class Sources:
         )
 
     def tree(self, entries: Sequence[Entry]) -> Tree:
-        return make_tree(entries, self.rules, load_facts())
+        return make_tree(entries, self.rules, self.facts)
 
     def shown_tree(self, root: Path | None) -> Tree:
-        """The live tree under `root`, else that of these builds as far as no Spack is needed."""
+        """The live tree under `root`, or else the tree of these builds, made without Spack."""
         if root and self.given:
-            raise StackopsError("--root means the live tree, and takes no -e, --lock or --manifest")
+            raise StackopsError(
+                "--root shows the published modules; leave out -e, --lock and --manifest"
+            )
         return generations.read_live(root).tree if root else self.tree(self.listed())
 
 
-def _planned_tree(chosen: Sources, installed_only: bool) -> Tree:
+def _planned_tree(chosen: GivenBuilds, installed_only: bool) -> Tree:
     """What a publish would write. Before the install, a lock still gives the names."""
     from stackops.spack_adapter.process import find_spack
 
@@ -82,12 +85,14 @@ def _planned_tree(chosen: Sources, installed_only: bool) -> Tree:
     ready = all(build.prefix for stack in stacks for build in stack.runtime)
     if not chosen.locks and (installed_only or (ready and (not stacks or find_spack()))):
         return chosen.tree(chosen.installed(installed_only))
-    progress("compared names and builds only: prefixes need Spack and a finished install")
+    progress(
+        "only names and builds were compared, because prefixes need Spack and a finished install"
+    )
     return chosen.tree([replace(entry, prefix=None) for entry in chosen.listed()])
 
 
 def trees_to_compare(
-    root: Path, numbers: Sequence[int], chosen: Sources, installed_only: bool
+    root: Path, numbers: Sequence[int], chosen: GivenBuilds, installed_only: bool
 ) -> tuple[Tree, Tree]:
     """The tree that users have, and the one that they would get."""
     trees = [generations.read(root, number).tree for number in numbers]

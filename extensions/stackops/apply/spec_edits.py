@@ -12,9 +12,10 @@ from typing import Any
 
 from ruamel.yaml.error import YAMLError
 
-from stackops.apply.yaml_edit import Alias, Document, Entry, Place
+from stackops.apply.yaml_edit import Alias, Document, Place, Span
 from stackops.base import files
 from stackops.base.errors import StackopsError
+from stackops.compat.roles import TOOLKIT
 from stackops.plan.change import UNGROUPED, Change, Replacement, Root
 from stackops.spack_adapter import process
 from stackops.stack import spec_text
@@ -32,7 +33,7 @@ def edited(
         if change.retire:
             _retire(document, change, included or {})
         if change.add:
-            _add(document, change)
+            _add_roots(document, change)
         _keep_views_on_one_toolkit(document, change)
         document.data()
     except YAMLError as error:
@@ -60,13 +61,16 @@ def _groups(document: Document) -> dict[str, tuple[int, dict[str, Any]]]:
     }
 
 
-def _replaced(value: Any, replacements: Sequence[Replacement]) -> Any:
+def _with_new_versions(value: Any, replacements: Sequence[Replacement]) -> Any:
     """A copy of some configuration that names the new toolkit and compiler."""
     if isinstance(value, dict):
         # The externals of a package are facts about this machine, not choices.
-        return {k: v if k == "externals" else _replaced(v, replacements) for k, v in value.items()}
+        return {
+            k: v if k == "externals" else _with_new_versions(v, replacements)
+            for k, v in value.items()
+        }
     if isinstance(value, list):
-        return [_replaced(item, replacements) for item in value]
+        return [_with_new_versions(item, replacements) for item in value]
     for each in replacements if isinstance(value, str) else ():
         wanted = spec_text.version_range(value, each.name)
         if wanted and spec_text.allows(wanted, each.old):
@@ -97,22 +101,24 @@ def _append_group(
         group["explicit"] = model["explicit"]
     if override := model.get("override"):
         written = document.find((*_SPECS, position, "override"))
-        group["override"] = _shared(_replaced(override, replacements), override, written)
+        group["override"] = _with_anchors(
+            _with_new_versions(override, replacements), override, written
+        )
     document.append(_SPECS, {**group, "specs": [root.spec for root in roots]})
 
 
-def _shared(new: Any, old: Any, written: Entry | None) -> Any:
+def _with_anchors(new: Any, old: Any, written: Span | None) -> Any:
     """`new`, referring to the anchors of the model wherever it is unchanged."""
     if written is None:
         return new
     if new == old and (anchor := written.text if written.kind == "alias" else written.anchor):
         return Alias(anchor)
     if written.kind == "mapping" and isinstance(new, dict):
-        return {key: _shared(value, old[key], written.get(key)) for key, value in new.items()}
+        return {key: _with_anchors(value, old[key], written.get(key)) for key, value in new.items()}
     return new
 
 
-def _add(document: Document, change: Change) -> None:
+def _add_roots(document: Document, change: Change) -> None:
     assert change.cuda
     if change.external:
         external = {"spec": f"cuda@={change.cuda}", "prefix": change.external}
@@ -150,7 +156,7 @@ def _add(document: Document, change: Change) -> None:
         document.set(("spack", "concretizer", "unify"), "when_possible")
 
 
-def _spec_entries(entry: Entry | None, place: Place) -> Iterator[tuple[Place, str]]:
+def _spec_entries(entry: Span | None, place: Place) -> Iterator[tuple[Place, str]]:
     """Each spec, or piece of one, in lists, groups, matrices and definitions."""
     if entry and entry.kind == "list":
         for position, item in enumerate(entry.children):
@@ -163,8 +169,8 @@ def _spec_entries(entry: Entry | None, place: Place) -> Iterator[tuple[Place, st
                 yield from _spec_entries(value, (*place, key.text))
 
 
-def _goes(piece: str, whole: bool, change: Change) -> bool:
-    if wanted := spec_text.version_range(piece, "cuda"):
+def _is_retired(piece: str, whole: bool, change: Change) -> bool:
+    if wanted := spec_text.version_range(piece, TOOLKIT):
         retired = any(spec_text.allows(wanted, version) for version in change.retired_toolkits)
         if not any(spec_text.allows(wanted, version) for version in change.kept_toolkits):
             return retired
@@ -174,29 +180,29 @@ def _goes(piece: str, whole: bool, change: Change) -> bool:
     )
 
 
-def _spent_lists(
+def _retired_lists(
     document: Document, change: Change, included: Mapping[str, Sequence[str]]
 ) -> set[str]:
-    """The references to lists that other files fill, with nothing in them that stays."""
+    """The references to lists from other files in which every spec is retired."""
     own = document.data()["spack"].get("definitions") or []
     return {
         f"${name}"
         for name, specs in included.items()
         if specs
         and all(
-            _goes(str(spec), True, change)
+            _is_retired(str(spec), True, change)
             for spec in (*specs, *(each for entry in own for each in entry.get(name) or ()))
         )
     }
 
 
 def _retire(document: Document, change: Change, included: Mapping[str, Sequence[str]]) -> None:
-    spent = _spent_lists(document, change, included)
+    retired_lists = _retired_lists(document, change, included)
     had_specs = {name for name, (_, group) in _groups(document).items() if group.get("specs")}
     # Last first, so that the places of the others stay right.
     for section in (("spack", "definitions"), _SPECS):
         for place, piece in reversed(list(_spec_entries(document.find(section), section))):
-            if piece in spent or _goes(piece, "matrix" not in place, change):
+            if piece in retired_lists or _is_retired(piece, "matrix" not in place, change):
                 document.remove(place)
 
     for name in reversed(list(_groups(document))):
@@ -209,7 +215,7 @@ def _retire(document: Document, change: Change, included: Mapping[str, Sequence[
             document.remove((*_SPECS, position))
 
 
-def _hiding(version: str) -> list[str]:
+def _view_exclusions(version: str) -> list[str]:
     return [f"cuda@={version}", f"^cuda@={version}"]
 
 
@@ -217,9 +223,13 @@ def _keep_views_on_one_toolkit(document: Document, change: Change) -> None:
     """Two builds of one package clash in a view, so it shows a new toolkit once that is alone."""
     if not _has_views(document.text):
         return
-    hide = _hiding(change.cuda) if change.cuda and change.add and change.kept_toolkits else []
+    hide = (
+        _view_exclusions(change.cuda) if change.cuda and change.add and change.kept_toolkits else []
+    )
     alone = change.kept_toolkits if len(change.kept_toolkits) == 1 and not change.add else ()
-    show = [text for version in (*change.retired_toolkits, *alone) for text in _hiding(version)]
+    show = [
+        text for version in (*change.retired_toolkits, *alone) for text in _view_exclusions(version)
+    ]
 
     views = document.data()["spack"].get("view", True)
     if not isinstance(views, dict):

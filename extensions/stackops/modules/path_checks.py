@@ -1,4 +1,4 @@
-"""Check that a tree's builds are there, and that a module program can carry their paths."""
+"""Check that a tree's builds are there, and that a module program can handle their paths."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _faults(choice: Choice) -> Iterator[str]:
         yield f"the prefix {prefix!r} has {fault}"
         return
     if not os.path.isdir(prefix):
-        state = "is not a folder" if os.path.exists(prefix) else "does not exist"
+        state = "is not a directory" if os.path.exists(prefix) else "does not exist"
         yield f"the prefix {prefix} {state}"
     for _, variable, value, _ in choice["changes"]:
         if fault := tcl.value_fault(value):
@@ -45,18 +45,18 @@ def warn_of_limits(tree: Tree, root: Path) -> None:
     """What would work for the operator, and fail for some users."""
 
     @cache
-    def closed(folder: str) -> str | None:
+    def private_parent(folder: str) -> str | None:
         above = os.path.dirname(folder)
         shut = not os.stat(folder).st_mode & (stat.S_IXOTH | stat.S_IXGRP)
-        return (closed(above) if above != folder else None) or (folder if shut else None)
+        return (private_parent(above) if above != folder else None) or (folder if shut else None)
 
     if " " in str(root) or not str(root).isascii():
-        warn(f"Lmod cannot use {root}: a MODULEPATH takes no spaces and no non-ASCII letters")
+        warn(f"Lmod cannot use {root}: its MODULEPATH allows no spaces and no non-ASCII letters")
     if "$" in str(root):
-        warn(f"Environment Modules cannot use {root}: it takes $ in MODULEPATH for a variable")
+        warn(f"Environment Modules cannot use {root}: it reads $ in MODULEPATH as a variable")
     prefixes = dict.fromkeys(choice["prefix"] or "" for choice in _choices(tree))
     for prefix in prefixes:
         if programs := tcl.tcsh_trouble(prefix):
             warn(f"tcsh under {programs} cannot load the prefix {prefix}")
-    for folder in dict.fromkeys(filter(None, map(closed, [str(root), *prefixes]))):
+    for folder in dict.fromkeys(filter(None, map(private_parent, [str(root), *prefixes]))):
         warn(f"only its owner can enter {folder}, so other users cannot use what is in it")

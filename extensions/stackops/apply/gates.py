@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from stackops.base.errors import StackopsError
+from stackops.base.messages import some
 from stackops.binaries.installed import Installation
-from stackops.compat import versions
+from stackops.compat import plan_rules
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
@@ -17,27 +18,22 @@ from stackops.compat.judge import judge
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
 from stackops.modules import generations
-from stackops.modules.catalog import module_names
-from stackops.modules.sources import Sources
-from stackops.plan import attribution, drivers, environment, toolkit, wording
-from stackops.plan.change import Change, Step
+from stackops.modules.naming import module_names
+from stackops.plan import attribution, drivers, plan_file, toolkit
+from stackops.plan.change import Change
+from stackops.plan.plan_file import SavedPlan
 from stackops.plan.releases import Releases, machine_of
-from stackops.plan.saved import SavedPlan
-from stackops.site.module_rules import load_rules
+from stackops.site.module_rules import Rules
 from stackops.stack import spack_yaml
-
-_RECORD_IT = (
-    "Install it; stackops never does. Then record it in site.yaml, or name the nodes' newly"
-    " saved output with --from."
-)
 
 
 def require_unchanged(plan: SavedPlan) -> None:
-    now = environment.fingerprint(plan.folder)
+    now = plan_file.fingerprint(plan.folder)
     names = dict.fromkeys([*plan.fingerprint, *now])
     if changed := [name for name in names if now.get(name) != plan.fingerprint.get(name)]:
         raise StackopsError(
-            f"{plan.folder} has changed since this plan was made ({', '.join(changed)}); plan again"
+            f"{plan.folder} has changed since this plan was made ({', '.join(changed)})."
+            " Make the plan again."
         )
 
 
@@ -46,7 +42,7 @@ def require_toolkit(stack: Stack, change: Change, facts: Facts) -> None:
     assert stack.folder
     if change.external and not Path(change.external).is_dir():
         raise StackopsError(f"{change.external}, where the plan found CUDA {change.cuda}, is gone")
-    known = {b.version for b in stack.builds if b.name == "cuda"}
+    known = {b.version for b in stack.builds if b.role == "toolkit"}
     known.update(spack_yaml.external_toolkits(stack.folder))
     if not change.add or not change.cuda or change.external or change.cuda in known:
         return
@@ -55,44 +51,16 @@ def require_toolkit(stack: Stack, change: Change, facts: Facts) -> None:
         raise StackopsError(missing)
 
 
-def require_own_modules(stack: Stack, root: Path) -> None:
+def require_own_modules(stack: Stack, root: Path, rules: Rules) -> None:
     """A publish replaces the whole tree, so the tree must be this environment's."""
     if generations.live_number(root) is None:
         return
-    ours = set(module_names(stack.builds).values())
+    ours = set(module_names(stack.builds, rules).values())
     if others := [name for name in generations.read_live(root).tree["modules"] if name not in ours]:
         raise StackopsError(
-            f"{root} has modules that are not from {stack.name} ({wording.some(others, 3)}),"
-            " and users would lose them; give this environment's --root"
+            f"{root} has modules that are not from {stack.name} ({some(others, 3)}),"
+            " and users would lose them. Give --root the directory of this environment's modules."
         )
-
-
-def require_distinct_names(lock: Path) -> None:
-    """A clash of module names shows in the lock, hours before the publish would meet it."""
-    Sources([], [lock], [], load_rules()).shown_tree(None)
-
-
-def _driver_step(step: Step, nodes: Sequence[Node]) -> Iterator[Finding]:
-    assert step.driver
-    by_name = {node.name.partition(".")[0]: node for node in nodes}
-    by_name.update((node.name, node) for node in nodes)
-    named = [by_name.get(name) or by_name.get(name.partition(".")[0]) for name in step.nodes]
-    found = list(zip(step.nodes, named))
-    # A what-if, in the plan or now, stands for all the nodes.
-    if step.nodes == ("what-if",) or [node.origin for node in nodes] == ["what-if"]:
-        found = [
-            (node.name, node) for node in nodes if node.gpus or node.unreachable or node.driver
-        ] or [(nodes[0].name, None)]
-    for name, node in found:
-        if node is None or not node.driver:
-            message = f"the plan needs driver {step.driver}, and this node's driver is not known"
-            remedy = "Name the nodes with --from or --site; `stackops fleet` collects from them."
-            yield Finding("unknown", "unknown-driver", step.subject, message, remedy, (name,))
-        elif not versions.at_least(node.driver, step.driver) or (
-            step.downgrade and versions.major(node.driver) != versions.major(step.driver)
-        ):
-            message = f"the plan needs driver {step.driver} first, and the driver is {node.driver}"
-            yield Finding("fail", "driver-step-pending", step.subject, message, _RECORD_IT, (name,))
 
 
 def of_nodes(plan: SavedPlan, nodes: Sequence[Node], facts: Facts) -> list[Finding]:
@@ -101,7 +69,7 @@ def of_nodes(plan: SavedPlan, nodes: Sequence[Node], facts: Facts) -> list[Findi
         finding
         for step in plan.steps
         if step.driver and step.nodes
-        for finding in _driver_step(step, nodes)
+        for finding in plan_rules.pending_driver(step.driver, step.downgrade, step.nodes, nodes)
     )
     if drivers.failures(pending) or not (plan.change.add and plan.change.cuda):
         return pending

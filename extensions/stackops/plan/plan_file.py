@@ -1,4 +1,4 @@
-"""The file that `plan -o` writes and `apply` reads."""
+"""The file that `plan -o` writes and `apply` reads, with the digests of its environment."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from stackops.base import ranges, stored
+from stackops.base import files, ranges, stored
 from stackops.base.errors import StackopsError
-from stackops.plan import environment
 from stackops.plan.change import Change, Replacement, Root, Step
 from stackops.plan.plan import Plan
+from stackops.stack import spack_yaml
 
 _FORMAT = stored.Format(
     "plan", "a saved plan", "format", "To save a plan, run `stackops plan` with `-o FILE`."
@@ -37,6 +37,24 @@ class SavedPlan:
         return hashlib.sha256(content.encode()).hexdigest()
 
 
+def digest(content: bytes) -> str:
+    """The same for the same text, whatever its line ends and encoding."""
+    return hashlib.sha256(files.decode(content, "replace").encode()).hexdigest()
+
+
+def fingerprint(folder: Path) -> dict[str, str]:
+    """A digest of each file that decides what the environment holds, wherever it is moved.
+
+    site.yaml is left out: recording a new driver there is part of following a plan.
+    """
+    locks = [lock for lock in (folder / "spack.lock", folder / "reference.lock") if lock.exists()]
+    digests: dict[str, str] = {}
+    for path in (folder / "spack.yaml", *locks[:1], *spack_yaml.included_files(folder)):
+        name = path.name if path.parent == folder else f"{path.parent.name}/{path.name}"
+        digests[name] = digest(digests.get(name, "").encode() + files.read_bytes(path))
+    return digests
+
+
 def _packed(nodes: tuple[str, ...]) -> str | list[str]:
     """A range, unless a name (a saved file's, say) would not come back from one."""
     plain = all(
@@ -45,14 +63,19 @@ def _packed(nodes: tuple[str, ...]) -> str | list[str]:
     return ranges.fold(nodes) if nodes and plain else list(nodes)
 
 
+def _step_fields(step: Step) -> dict[str, Any]:
+    fields = {name: value for name, value in vars(step).items() if name != "build"}
+    return {**fields, "nodes": _packed(step.nodes)}
+
+
 def write(path: Path, plan: Plan, folder: Path, nodes: Mapping[str, Any]) -> None:
     document = {
         "format": "stackops-plan",
         "summary": plan.summary,
         "verdict": plan.verdict,
-        "environment": {"path": str(folder), "files": environment.fingerprint(folder)},
+        "environment": {"path": str(folder), "files": fingerprint(folder)},
         "nodes": nodes,
-        "steps": [{**vars(step), "nodes": _packed(step.nodes)} for step in plan.steps],
+        "steps": [_step_fields(step) for step in plan.steps],
         "change": asdict(plan.change),
     }
     _FORMAT.write(path, document)

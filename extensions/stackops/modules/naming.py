@@ -12,11 +12,12 @@ from stackops.base.messages import refuse_all
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts, Toolkit
+from stackops.compat.roles import TOOLKIT
 from stackops.modules import short_names
 from stackops.modules.entry import Entry, from_builds
 from stackops.modules.tree import Choice, Module, Tree, folders_of, name_key
 from stackops.site import name_template
-from stackops.site.module_rules import Rule, Rules, load_rules
+from stackops.site.module_rules import Rule, Rules
 from stackops.stack import run_environment
 
 _PATH = re.compile(r"[^/.\x00-\x1f][^/\x00-\x1f]*(/[^/.\x00-\x1f][^/\x00-\x1f]*)*")
@@ -30,7 +31,7 @@ class Named:
     package: str
 
 
-def _wanted(entries: Sequence[Entry], rules: Rules) -> list[tuple[Entry, Rule]]:
+def _published_entries(entries: Sequence[Entry], rules: Rules) -> list[tuple[Entry, Rule]]:
     ruled = [(entry, rules.rule(entry.name, entry.version)) for entry in entries]
     ruled = [(entry, rule) for entry, rule in ruled if rule.publish != "never"]
     loaded = {
@@ -49,7 +50,7 @@ def _wanted(entries: Sequence[Entry], rules: Rules) -> list[tuple[Entry, Rule]]:
 def name_entries(entries: Sequence[Entry], rules: Rules) -> list[Named]:
     """The entries that get a module, each with its name."""
     named, faults = [], []
-    for entry, rule in _wanted(entries, rules):
+    for entry, rule in _published_entries(entries, rules):
         name = name_template.fill(rule.module, entry.field)
         if name is None:
             fields = ", ".join(name_template.missing(rule.module, entry.field))
@@ -66,9 +67,9 @@ def name_entries(entries: Sequence[Entry], rules: Rules) -> list[Named]:
     return named
 
 
-def module_names(builds: Sequence[Build], rules: Rules | None = None) -> dict[str, str]:
+def module_names(builds: Sequence[Build], rules: Rules) -> dict[str, str]:
     """The module name of each build that gets one, by hash."""
-    named = name_entries(from_builds(builds), rules or load_rules())
+    named = name_entries(from_builds(builds), rules)
     return {each.entry.hash: each.name for each in named}
 
 
@@ -76,14 +77,14 @@ def _oldest_driver(release: Toolkit) -> str:
     return release.minor_compat or release.driver_seen or release.driver
 
 
-class _Catalog:
+class _ModuleMaker:
     def __init__(self, named: Sequence[Named], facts: Facts) -> None:
         self.facts = facts
         self.faults: list[str] = []
         self.by_release: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         for each in named:
             self.by_release[each.entry.name, each.entry.version][each.name] = each.package
-        toolkits = {each.name: each for each in named if each.entry.name == "cuda"}
+        toolkits = {each.name: each for each in named if each.entry.is_toolkit}
         self.toolkits = [toolkits[name] for name in sorted(toolkits, key=name_key)]
         self._served: dict[tuple[str, str], list[str]] = {}
 
@@ -99,7 +100,7 @@ class _Catalog:
     def loads(self, named: Named, served: list[str]) -> dict[str, str]:
         entry, loads = named.entry, {}
         for name in named.rule.loads:
-            if name == "cuda":
+            if name == TOOLKIT:
                 loads.update({self.toolkits[0].package: served[-1]} if served else {})
             elif name != entry.name and (version := entry.depends.get(name)):
                 found = self.by_release[name, version]
@@ -118,7 +119,7 @@ class _Catalog:
             )
         path = name_template.fill(rule.path, entry.field) or None
         if path and not _PATH.fullmatch(path):
-            raise StackopsError(f"{entry.identity}: its path '{path}' has a hidden or odd level")
+            raise StackopsError(f"{entry.identity}: its path '{path}' has an empty or hidden level")
         return Choice(
             label=entry.label,
             prefix=entry.prefix,
@@ -131,14 +132,14 @@ class _Catalog:
 
     def module(self, builds: Sequence[Named], choices: list[Choice]) -> Module:
         entry, rule = builds[0].entry, builds[0].rule
-        release = self.facts.toolkit(entry.version) if entry.name == "cuda" else None
+        release = self.facts.toolkit(entry.version) if entry.is_toolkit else None
         picked = rule.mpi or any(choice["cuda"] for choice in choices)
         return Module(
             package=builds[0].package,
-            role="cuda" if entry.name == "cuda" else "mpi" if rule.mpi else "",
+            role="cuda" if entry.is_toolkit else "mpi" if rule.mpi else "",
             title=rule.title,
             description=entry.description or rule.description,
-            toolkit=(self.toolkits[0].package if self.toolkits else "cuda") if picked else "",
+            toolkit=(self.toolkits[0].package if self.toolkits else TOOLKIT) if picked else "",
             conflicts=list(rule.conflicts),
             driver=_oldest_driver(release) if release else None,
             builds=choices,
@@ -155,12 +156,14 @@ def _in_load_order(builds: Sequence[Named]) -> list[Named]:
     return sorted(builds, key=rank, reverse=True)
 
 
-def _share_out(builds: Sequence[Named], choices: Sequence[Choice], catalog: _Catalog) -> list[str]:
-    """Leave each CUDA module to one build, its own before its series'. Returns the clashes."""
+def _assign_toolkits(
+    builds: Sequence[Named], choices: Sequence[Choice], maker: _ModuleMaker
+) -> list[str]:
+    """Give each CUDA module one build, an exact match if there is one. Returns the clashes."""
     clashes = []
     taken: dict[tuple[str, ...], Named] = {}
     pairs = list(zip(builds, choices))
-    own = [catalog.served(each.entry.cuda, "exact") if each.entry.cuda else [] for each in builds]
+    own = [maker.served(each.entry.cuda, "exact") if each.entry.cuda else [] for each in builds]
     for (each, choice), exact in zip(pairs, own):
         for cuda in exact or [each.entry.cuda or ""]:
             first = taken.setdefault((cuda, *choice["loads"].values()), each)
@@ -177,7 +180,7 @@ def _unloadable(modules: dict[str, Module]) -> list[str]:
     return [
         f"{choice['label']} loads {name}, which has no build for {choice['cuda'][-1]}"
         if choice["cuda"]
-        else f"{choice['label']} loads {name}, which needs a CUDA, and names none"
+        else f"{choice['label']} loads {name}, which needs CUDA, but loads no CUDA itself"
         for module in modules.values()
         for choice in module["builds"]
         for name in choice["loads"].values()
@@ -196,26 +199,26 @@ def make_tree(entries: Sequence[Entry], rules: Rules, facts: Facts) -> Tree:
     by_name: dict[str, list[Named]] = defaultdict(list)
     for each in named:
         by_name[each.name].append(each)
-    catalog = _Catalog(named, facts)
+    maker = _ModuleMaker(named, facts)
     modules, clashes = {}, []
     for name in sorted(by_name, key=name_key):
         builds = _in_load_order(by_name[name])
-        choices = [catalog.choice(each) for each in builds]
-        clashes += _share_out(builds, choices, catalog)
-        modules[name] = catalog.module(builds, choices)
+        choices = [maker.choice(each) for each in builds]
+        clashes += _assign_toolkits(builds, choices, maker)
+        modules[name] = maker.module(builds, choices)
     clashes += [
-        f"{folder} is a module, and a folder of {name}"
+        f"{folder} is a module, and also the directory of {name}"
         for name in modules
         for folder in folders_of(name)
         if folder in modules
     ]
-    refuse_all("a build needs one that has no module", catalog.faults)
+    refuse_all("these builds depend on a build that has no module", maker.faults)
     refuse_all(
         "no naming rule tells these builds apart",
         clashes,
         "Leave one out, or put {compiler}, {variant.NAME} or {hash} in its `module` rule.",
     )
-    refuse_all("a build could never be loaded", _unloadable(modules))
+    refuse_all("these builds could never be loaded", _unloadable(modules))
     spellings = [
         (alias, each.name)
         for each in named

@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from stackops.apply import manifest, scratch
+from stackops.apply import scratch, spec_edits
 from stackops.base.errors import StackopsError
-from stackops.plan import saved
+from stackops.plan import plan_file
 from stackops.plan.change import Change, Root
 from stackops.stack import spec_text
 
@@ -16,7 +16,7 @@ RETIRE = Change(
 
 
 def edit(specs, change, rest="  view: false\n"):
-    text = manifest.edited(f"spack:\n{specs}{rest}", change, "spack.yaml")
+    text = spec_edits.edited(f"spack:\n{specs}{rest}", change, "spack.yaml")
     assert text.startswith("spack:\n")
     assert text.endswith(rest)
     return text[len("spack:\n") : -len(rest)]
@@ -73,13 +73,15 @@ def test_retiring_takes_out_only_that_toolkits_entries(before, after):
 
 def test_a_list_that_another_file_fills_is_dropped_when_all_of_it_goes():
     included = {"old": ["a ^cuda@11.8"], "mixed": ["b ^cuda@11.8", "c"]}
-    text = manifest.edited("spack:\n  specs: [$old, $mixed]\n", RETIRE, "", included)
+    text = spec_edits.edited("spack:\n  specs: [$old, $mixed]\n", RETIRE, "", included)
     assert text == "spack:\n  specs: [$mixed]\n"
 
 
 def test_a_second_toolkit_in_a_plain_environment_gets_room_beside_the_first():
     change = Change("12.9.1", "/opt/my cuda: #1", ADD.add, kept_toolkits=("11.8.0",))
-    made = yaml.safe_load(manifest.edited("spack:\n  specs: [a]\n  view: v\n", change, ""))["spack"]
+    made = yaml.safe_load(spec_edits.edited("spack:\n  specs: [a]\n  view: v\n", change, ""))[
+        "spack"
+    ]
     assert made["concretizer"] == {"unify": "when_possible"}
     assert made["view"]["default"] == {"root": "v", "exclude": ["cuda@=12.9.1", "^cuda@=12.9.1"]}
     external = {"spec": "cuda@=12.9.1", "prefix": "/opt/my cuda: #1"}
@@ -89,7 +91,7 @@ def test_a_second_toolkit_in_a_plain_environment_gets_room_beside_the_first():
 def test_sections_that_override_other_scopes_are_extended_not_doubled():
     change = Change("12.9.1", "/opt/c", ADD.add, kept_toolkits=("11.8.0",))
     text = "spack:\n  view: false\n  packages::\n    cuda:\n      buildable: false\n"
-    made = yaml.safe_load(manifest.edited(text, change, ""))["spack"]
+    made = yaml.safe_load(spec_edits.edited(text, change, ""))["spack"]
     assert "packages" not in made
     assert set(made["packages:"]["cuda"]) == {"buildable", "externals"}
 
@@ -97,7 +99,7 @@ def test_sections_that_override_other_scopes_are_extended_not_doubled():
 def edited_abci(command, abci, *words):
     command("plan", "-e", abci, *words, "-o", abci / "plan.json")
     before = (abci / "spack.yaml").read_text()
-    after = manifest.edited(before, saved.read(abci / "plan.json").change, "spack.yaml")
+    after = spec_edits.edited(before, plan_file.read(abci / "plan.json").change, "spack.yaml")
     groups = {group["group"]: group for group in yaml.safe_load(after)["spack"]["specs"]}
     return before, after, groups
 
@@ -120,7 +122,7 @@ def test_a_group_with_the_old_compiler_shares_its_settings(command, abci):
 
 def test_a_file_that_cannot_be_edited_is_refused():
     with pytest.raises(StackopsError, match="by hand"):
-        manifest.edited("spack:\n  specs: [&x cuda@11.8]\n  other: *x\n", RETIRE, "spack.yaml")
+        spec_edits.edited("spack:\n  specs: [&x cuda@11.8]\n  other: *x\n", RETIRE, "spack.yaml")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,79 @@
+"""What stands in the way of a plan, or of applying one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from . import versions
+from .build import Build
+from .facts import Toolkit
+from .finding import Finding
+from .node import Node
+
+
+def gcc_refusal(toolkit: Toolkit, gcc: str) -> str:
+    oldest = f"{toolkit.gcc_min} to" if toolkit.gcc_min else "up to"
+    return f"CUDA {toolkit.series} supports gcc {oldest} {toolkit.gcc_max}, not {gcc}"
+
+
+def no_host_compiler(toolkit: Toolkit, gcc: str) -> Finding:
+    message = f"{gcc_refusal(toolkit, gcc)}, and the recipes have no gcc that it supports"
+    remedy = "Add a row for such a gcc under `downloads` in the site's facts.yaml."
+    return Finding("fail", "no-host-compiler", f"gcc@{gcc}", message, remedy)
+
+
+def cannot_build(build: Build, limit: str) -> Finding:
+    """A build that was asked for by name, although it is known not to compile."""
+    remedy = "Choose another CUDA release" + (", or leave out `--rebuild`." if build.cuda else ".")
+    message = f"it cannot be built, because {limit}"
+    return Finding("fail", "cannot-build", build.label, message, remedy, build=build)
+
+
+def solve_failed(message: str) -> Finding:
+    return Finding("fail", "solve-failed", "spack.yaml", message)
+
+
+def solve_timed_out(seconds: float) -> Finding:
+    message = f"Spack's solver gave no answer in {seconds:g} s"
+    return Finding("unknown", "solve-timed-out", "spack.yaml", message, "Raise `--solve-timeout`.")
+
+
+def plan_blocked(subject: str, reason: str) -> Finding:
+    return Finding("fail", "plan-blocked", subject, reason, "Make another plan.")
+
+
+def build_failed(subject: str) -> Finding:
+    message = "the install failed; Spack's output above gives the cause and the path of the log"
+    remedy = "Fix the cause, and apply the plan again. The finished builds are kept."
+    return Finding("fail", "build-failed", subject, message, remedy)
+
+
+def _named_nodes(names: Sequence[str], nodes: Sequence[Node]) -> list[tuple[str, Node | None]]:
+    # A what-if, in the plan or now, stands for all the nodes.
+    if tuple(names) == ("what-if",) or [node.origin for node in nodes] == ["what-if"]:
+        with_gpus = [node for node in nodes if node.gpus or node.unreachable or node.driver]
+        return [(node.name, node) for node in with_gpus] or [(nodes[0].name, None)]
+    by_name = {node.name.partition(".")[0]: node for node in nodes}
+    by_name.update((node.name, node) for node in nodes)
+    return [(name, by_name.get(name) or by_name.get(name.partition(".")[0])) for name in names]
+
+
+def pending_driver(
+    driver: str, downgrade: bool, names: Sequence[str], nodes: Sequence[Node]
+) -> Iterator[Finding]:
+    """The named nodes that don't have `driver` yet. After a downgrade, a newer branch won't do."""
+    subject = f"driver {driver}"
+    for name, node in _named_nodes(names, nodes):
+        if node is None or not node.driver:
+            message = f"the plan needs driver {driver}, and this node's driver is not known"
+            remedy = "Name the nodes with --from or --site. `stackops fleet` collects their output."
+            yield Finding("unknown", "unknown-driver", subject, message, remedy, (name,))
+        elif not versions.at_least(node.driver, driver) or (
+            downgrade and versions.major(node.driver) != versions.major(driver)
+        ):
+            message = f"the plan needs driver {driver} first, and the driver is {node.driver}"
+            remedy = (
+                "Install the driver yourself. Then record it in site.yaml, or collect the nodes'"
+                " output again and give it to --from."
+            )
+            yield Finding("fail", "driver-step-pending", subject, message, remedy, (name,))
