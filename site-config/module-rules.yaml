@@ -120,6 +120,7 @@ packages:
     aliases: ["pytorch/{version.series}"]
   torch:
     path: "torch/{version}/[cuda{cuda}]/torch"
+  legacy-*: {publish: never}
   py-caffe*-deps: {publish: never}
   stackops-checks: {publish: never}
   system-*: {publish: never}

@@ -1,5 +1,6 @@
 import os
 import re
+from pathlib import Path
 from typing import Optional
 
 from spack.package import *
@@ -7,6 +8,13 @@ from spack_repo.builtin.build_systems.makefile import MakefilePackage
 
 from spack_repo.abci.build_systems.cuda import CudaCode
 from spack_repo.abci.build_systems.detection import linked_variants
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.old_sources import replace_in
+from spack_repo.abci.build_systems.results import (
+    require_gpu_code,
+    require_linked,
+    wanted_libraries,
+)
 from spack_repo.abci.build_systems.sources import ExplainedSources, mirror_only
 from spack_repo.abci.build_systems.standalone import expect
 from spack_repo.abci.build_systems.wheels import add_to_python_path, run_test_script, site_packages
@@ -41,19 +49,29 @@ class Caffe(ExplainedSources, MakefilePackage, CudaCode):
     depends_on("cxx", type="build")
     depends_on("gflags")
     depends_on("glog")
+    depends_on("legacy-boost")
+    depends_on("legacy-protobuf", type=("build", "link"))
     depends_on("system-atlas")
-    depends_on("system-boost")
     depends_on("system-hdf5")
-    depends_on("system-protobuf")
-    depends_on("system-opencv", when="+opencv")
-    depends_on("system-leveldb", when="+leveldb")
+    depends_on("legacy-opencv", when="+opencv")
+    depends_on("legacy-leveldb", when="+leveldb")
     depends_on("system-lmdb", when="+lmdb")
-    # cuDNN 8 removed cudnnGetConvolutionForwardAlgorithm.
-    depends_on("cudnn@:7", when="+cudnn")
+    depends_on("cudnn", when="+cudnn")
+    depends_on("legacy-boost~python", when="~python")
     with when("+python"):
         depends_on("python@2.7 +shared", type=("build", "link", "run"))
         depends_on("py-caffe-deps", type=("build", "run"))
-        depends_on("system-boost-python")
+        depends_on("legacy-boost+python")
+    build_limits("caffe")
+
+    #: Variant -> a library that libcaffe links only with it.
+    variant_libraries = {
+        "cuda": "libcudart",
+        "cudnn": "libcudnn",
+        "opencv": "libopencv_core",
+        "leveldb": "libleveldb",
+        "lmdb": "liblmdb",
+    }
 
     @classmethod
     def determine_version(cls, exe: str) -> Optional[str]:
@@ -64,14 +82,8 @@ class Caffe(ExplainedSources, MakefilePackage, CudaCode):
     def determine_variants(cls, exes: list[str], version_str: str) -> str:
         prefix = os.path.dirname(os.path.dirname(exes[0]))
         pycaffe = os.path.exists(join_path(prefix, "python", "caffe", "_caffe.so"))
-        marks = {
-            "cuda": "libcudart",
-            "cudnn": "libcudnn",
-            "opencv": "libopencv_core",
-            "leveldb": "libleveldb",
-            "lmdb": "liblmdb",
-        }
-        return ("+python" if pycaffe else "~python") + linked_variants(prefix, "libcaffe", marks)
+        linked = linked_variants(prefix, "libcaffe", cls.variant_libraries)
+        return ("+python" if pycaffe else "~python") + linked
 
     def settings(self) -> dict[str, str]:
         """What replaces the values of Makefile.config.example."""
@@ -79,6 +91,8 @@ class Caffe(ExplainedSources, MakefilePackage, CudaCode):
         includes = self["system-hdf5"].include_folders
         libraries = [*self["system-hdf5"].library_folders, self["system-atlas"].link_folder(self)]
         chosen = {"BLAS": "atlas", "CPU_ONLY": "0" if spec.satisfies("+cuda") else "1"}
+        # LevelDB's headers need it, and gcc 4.8.5 defaults to C++98.
+        chosen["COMMON_FLAGS"] = "-std=c++11"
         for name in ("cudnn", "opencv", "leveldb", "lmdb"):
             chosen[f"USE_{name.upper()}"] = "1" if spec.satisfies(f"+{name}") else "0"
         if spec.satisfies("+cuda"):
@@ -87,13 +101,13 @@ class Caffe(ExplainedSources, MakefilePackage, CudaCode):
         if spec.satisfies("+cudnn"):
             includes.append(spec["cudnn"].prefix.include)
         if spec.satisfies("+opencv"):
-            chosen["OPENCV_VERSION"] = self["system-opencv"].major_version
+            chosen["OPENCV_VERSION"] = "3"
         if spec.satisfies("+python"):
             python = spec["python"].prefix
             numpy = join_path(site_packages(spec["py-caffe-deps"]), "numpy", "core", "include")
             chosen["PYTHON_INCLUDE"] = f"{python.include.join('python2.7')} {numpy}"
             chosen["PYTHON_LIB"] = python.lib
-            chosen["PYTHON_LIBRARIES"] = f"{self['system-boost-python'].library_name} python2.7"
+            chosen["PYTHON_LIBRARIES"] = "boost_python27 python2.7"
             includes.append("$(PYTHON_INCLUDE)")
             libraries.append("$(PYTHON_LIB)")
         return {**chosen, "INCLUDE_DIRS": " ".join(includes), "LIBRARY_DIRS": " ".join(libraries)}
@@ -104,10 +118,7 @@ class Caffe(ExplainedSources, MakefilePackage, CudaCode):
             config.writelines(f"\n{name} := {value}" for name, value in self.settings().items())
             config.write("\n")
         if any(flag.startswith("-O") for flag in spec.compiler_flags["cxxflags"]):
-            filter_file("-DNDEBUG -O2", "-DNDEBUG", "Makefile", string=True)
-        if self["system-protobuf"].release >= Version("3.18"):
-            # That release dropped the second argument.
-            filter_file(", 536870912);", ");", "src/caffe/util/io.cpp", string=True)
+            replace_in("Makefile", "-DNDEBUG -O2", "-DNDEBUG")
 
     def build(self, spec: Spec, prefix: Prefix) -> None:
         make("all")
@@ -119,6 +130,9 @@ class Caffe(ExplainedSources, MakefilePackage, CudaCode):
     def install(self, spec: Spec, prefix: Prefix) -> None:
         if spec.satisfies("+python"):
             make("pycaffe")
+            if spec.satisfies("^legacy-protobuf@3.12:"):
+                # This protoc writes an argument that pycaffe's protobuf 3.6 does not know.
+                replace_in("python/caffe/proto/caffe_pb2.py", r",\s*create_key=[\w.]+", "")
             make("distribute")
             install_tree("distribute", prefix)
         else:
@@ -127,6 +141,14 @@ class Caffe(ExplainedSources, MakefilePackage, CudaCode):
             install_tree("distribute", prefix, ignore=lambda path: path.startswith("python"))
         mkdirp(prefix.bin)
         symlink("caffe.bin", prefix.bin.caffe)
+
+    @run_after("install")
+    def require_features(self) -> None:
+        require_linked(self, "lib/libcaffe.so", wanted_libraries(self, self.variant_libraries))
+        if self.spec.satisfies("+cuda"):
+            require_gpu_code(self, "lib/libcaffe.so")
+        if self.spec.satisfies("+python"):
+            require_linked(self, "python/caffe/_caffe.so", ["libcaffe", "libboost_python27"])
 
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
         if self.spec.satisfies("+python"):
@@ -147,6 +169,23 @@ class Caffe(ExplainedSources, MakefilePackage, CudaCode):
     def test_training_on_cpu(self) -> None:
         """Fit one neuron until the loss is gone."""
         self._train()
+
+    def test_image_databases(self) -> None:
+        """Read and resize an image into each kind of database, and compute its mean from there."""
+        kinds = [kind for kind in ("leveldb", "lmdb") if self.spec.satisfies(f"+opencv +{kind}")]
+        if not kinds:
+            raise SkipTest("needs +opencv, and +leveldb or +lmdb")
+        Path("grey.pgm").write_text("P2 2 2 255\n100 100 100 100\n", encoding="utf-8")
+        Path("images.txt").write_text("grey.pgm 0\n", encoding="utf-8")
+        convert, mean = (
+            which(name, f"{name}.bin", path=self.prefix.bin, required=True)
+            for name in ("convert_imageset", "compute_image_mean")
+        )
+        for kind in kinds:
+            size = ("--resize_width=4", "--resize_height=4")
+            convert(f"--backend={kind}", "--gray", *size, "./", "images.txt", kind)
+            log = mean(f"--backend={kind}", kind, output=str, error=str)
+            assert re.search(r"mean_value channel \[0\]: *100$", log, re.MULTILINE), log
 
     def test_training_on_gpu(self) -> None:
         """Fit one neuron on the first GPU."""

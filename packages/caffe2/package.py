@@ -7,6 +7,13 @@ from spack_repo.builtin.build_systems.generic import Package
 from spack_repo.abci.build_systems.cuda import CudaCode
 from spack_repo.abci.build_systems.detection import dated_commit, linked_variants
 from spack_repo.abci.build_systems.headers import version_in_header
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.results import (
+    require_files,
+    require_gpu_code,
+    require_linked,
+    wanted_libraries,
+)
 from spack_repo.abci.build_systems.sources import ExplainedSources
 from spack_repo.abci.build_systems.standalone import expect
 from spack_repo.abci.build_systems.wheels import add_to_python_path, run_test_script
@@ -41,9 +48,21 @@ class Caffe2(ExplainedSources, Package, CudaCode):
     depends_on("py-caffe2-deps", type=("build", "run"))
     depends_on("gflags")
     depends_on("glog")
-    depends_on("cudnn@7", when="+cuda")
+    depends_on("legacy-leveldb")
+    depends_on("system-lmdb")
+    depends_on("cudnn", when="+cuda")
     depends_on("nccl@2", when="+nccl")
-    depends_on("system-opencv", when="+opencv")
+    depends_on("legacy-opencv", when="+opencv")
+    build_limits("caffe2")
+
+    #: CMake would take these from the build host, where they are too new or for another compiler.
+    not_from_the_host = {
+        "USE_MPI": "OFF",
+        "USE_NUMA": "OFF",
+        "CMAKE_DISABLE_FIND_PACKAGE_Eigen3": "ON",
+        "CMAKE_DISABLE_FIND_PACKAGE_pybind11": "ON",
+        "CMAKE_DISABLE_FIND_PACKAGE_CUB": "ON",
+    }
 
     @classmethod
     def determine_version(cls, library: str) -> Optional[str]:
@@ -86,13 +105,31 @@ class Caffe2(ExplainedSources, Package, CudaCode):
             **({} if spec.satisfies("+cuda") else {"USE_CUDA": "OFF"}),
             "USE_OPENCV": "ON" if spec.satisfies("+opencv") else "OFF",
             "CMAKE_INSTALL_PREFIX": self.prefix,
+            **self.not_from_the_host,
         }
+        if spec.satisfies("+cuda"):
+            values["CUDA_TOOLKIT_ROOT_DIR"] = spec["cuda"].prefix
+        if spec.satisfies("+nccl"):
+            values["USE_SYSTEM_NCCL"] = "ON"
         return [f"-D{name}={value}" for name, value in values.items()]
 
     def install(self, spec: Spec, prefix: Prefix) -> None:
         with working_dir("build", create=True):
             self["system-cmake"].command(*self.cmake_args(), "..")
             make("install")
+
+    @run_after("install")
+    def require_features(self) -> None:
+        # CMake only warns about each of these when it cannot find it.
+        wanted = wanted_libraries(self, {"opencv": "libopencv_core"})
+        require_linked(self, "lib*/libcaffe2.so", ["libglog", "libleveldb", "liblmdb", *wanted])
+        bindings = "lib*/python3.6/site-packages/caffe2/python/caffe2_pybind11_state"
+        require_files(self, [f"{bindings}.*so"])
+        if self.spec.satisfies("+cuda"):
+            wanted = wanted_libraries(self, {"nccl": "libnccl"})
+            require_linked(self, "lib*/libcaffe2_gpu.so", ["libcudnn", *wanted])
+            require_gpu_code(self, "lib*/libcaffe2_gpu.so")
+            require_files(self, [f"{bindings}_gpu.*so"])
 
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
         # On ABCI they shared one prefix, and so one module.

@@ -5,6 +5,7 @@ from spack.package import *
 from spack_repo.builtin.build_systems.generic import Package
 
 from spack_repo.abci.build_systems.detection import cxx_of
+from spack_repo.abci.build_systems.results import require_files
 from spack_repo.abci.build_systems.sources import ExplainedSources
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 
@@ -45,6 +46,7 @@ class Gflags(ExplainedSources, Package):
             )
             make()
             make("install")
+        require_files(self, ["lib*/libgflags.so"])
 
     def test_flag(self) -> None:
         """A program built against the library reads a number from its command line."""

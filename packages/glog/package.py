@@ -6,6 +6,7 @@ from spack.package import *
 from spack_repo.builtin.build_systems.generic import Package
 
 from spack_repo.abci.build_systems.detection import cxx_of
+from spack_repo.abci.build_systems.results import require_linked
 from spack_repo.abci.build_systems.sources import ExplainedSources
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 
@@ -56,11 +57,14 @@ class Glog(ExplainedSources, Package):
                 "-DBUILD_SHARED_LIBS=ON",
                 "-DBUILD_TESTING=OFF",
                 "-DWITH_UNWIND=OFF",
+                "-DCMAKE_INSTALL_LIBDIR=lib",
                 f"-DCMAKE_INSTALL_PREFIX={prefix}",
                 ".",
             )
         make()
         make("install")
+        # Both build systems go on without gflags when they cannot use it.
+        require_linked(self, "lib*/libglog.so", ["libgflags"])
 
     @property
     def libs(self) -> LibraryList:

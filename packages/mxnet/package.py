@@ -6,7 +6,15 @@ from spack_repo.builtin.build_systems.makefile import MakefilePackage
 
 from spack_repo.abci.build_systems.cuda import CudaCode
 from spack_repo.abci.build_systems.detection import linked_variants
+from spack_repo.abci.build_systems.driver_stubs import stub_folder
 from spack_repo.abci.build_systems.headers import version_in_header
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.results import (
+    require_files,
+    require_gpu_code,
+    require_linked,
+    wanted_libraries,
+)
 from spack_repo.abci.build_systems.sources import ExplainedSources
 from spack_repo.abci.build_systems.standalone import compile_and_run, expect
 
@@ -33,11 +41,21 @@ class Mxnet(ExplainedSources, MakefilePackage, CudaCode):
     depends_on("c", type="build")
     depends_on("cxx", type="build")
     depends_on("system-atlas")
-    depends_on("cudnn@:7", when="+cudnn")
+    depends_on("cudnn", when="+cudnn")
     depends_on("nccl@2", when="+nccl")
-    depends_on("system-opencv", when="+opencv")
-    depends_on("system-protobuf", when="+dist_kvstore")
+    depends_on("legacy-opencv", when="+opencv")
+    depends_on("system-pkgconfig", when="+opencv", type="build")
+    depends_on("legacy-protobuf", when="+dist_kvstore", type=("build", "link"))
     depends_on("system-zeromq", when="+dist_kvstore")
+    build_limits("mxnet")
+
+    #: Variant -> a library that libmxnet links only with it.
+    variant_libraries = {
+        "cuda": "libcudart",
+        "cudnn": "libcudnn",
+        "nccl": "libnccl",
+        "opencv": "libopencv_core",
+    }
 
     @classmethod
     def determine_version(cls, library: str) -> Optional[str]:
@@ -46,18 +64,12 @@ class Mxnet(ExplainedSources, MakefilePackage, CudaCode):
 
     @classmethod
     def determine_variants(cls, libraries: list[str], version_str: str) -> str:
-        marks = {
-            "cuda": "libcudart",
-            "cudnn": "libcudnn",
-            "nccl": "libnccl",
-            "opencv": "libopencv_core",
-        }
-        return linked_variants(os.path.dirname(libraries[0]), "libmxnet", marks)
+        return linked_variants(os.path.dirname(libraries[0]), "libmxnet", cls.variant_libraries)
 
     def edit(self, spec: Spec, prefix: Prefix) -> None:
         if spec.satisfies("+dist_kvstore"):
             # ps-lite downloads ZeroMQ and protobuf, unchecked, unless it finds these in deps/.
-            zeromq, protobuf = self["system-zeromq"].root, self["system-protobuf"].root
+            zeromq, protobuf = self["system-zeromq"].root, spec["legacy-protobuf"].prefix
             mkdirp("deps/include", "deps/bin")
             symlink(join_path(zeromq, "include", "zmq.h"), "deps/include/zmq.h")
             symlink(join_path(protobuf, "include", "google"), "deps/include/google")
@@ -71,11 +83,14 @@ class Mxnet(ExplainedSources, MakefilePackage, CudaCode):
         values = {"CC": spack_cc, "CXX": spack_cxx, "USE_BLAS": "atlas"}
         for name in ("cuda", "cudnn", "nccl", "opencv", "dist_kvstore"):
             values[f"USE_{name.upper()}"] = "1" if spec.satisfies(f"+{name}") else "0"
+        # The Makefile would choose these by what the build host has.
+        values.update(USE_GPERFTOOLS="0", USE_JEMALLOC="0")
+        values["USE_F16C"] = "1" if "f16c" in spec.target else "0"
         if spec.satisfies("+cuda"):
             values["USE_CUDA_PATH"] = spec["cuda"].prefix
             values["CUDA_ARCH"] = " ".join(self.gencode_flags)
             # For -lcuda on a machine without a driver. It must not become a run-time path.
-            search.append(spec["cuda"].prefix.lib64.stubs)
+            search.append(stub_folder(self))
         if spec.satisfies("+nccl"):
             values["USE_NCCL_PATH"] = spec["nccl"].prefix
         if spec.satisfies("+dist_kvstore"):
@@ -98,6 +113,15 @@ class Mxnet(ExplainedSources, MakefilePackage, CudaCode):
             # tools/launch.py starts the distributed jobs, and finds the tracker at this place.
             install_tree("tools", prefix.tools)
             install_tree("3rdparty/dmlc-core/tracker", f"{prefix}/3rdparty/dmlc-core/tracker")
+
+    @run_after("install")
+    def require_features(self) -> None:
+        wanted = wanted_libraries(self, {**self.variant_libraries, "dist_kvstore": "libzmq"})
+        require_linked(self, "lib/libmxnet.so", wanted)
+        if self.spec.satisfies("+cuda"):
+            require_gpu_code(self, "lib/libmxnet.so")
+        if self.spec.satisfies("+python"):
+            require_files(self, ["python/mxnet/libinfo.py"])
 
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
         if self.spec.satisfies("+python"):

@@ -3,6 +3,8 @@ import os
 from spack.package import *
 
 from spack_repo.abci.build_systems.cuda import skip_without_gpu
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.results import require_linked
 from spack_repo.abci.build_systems.standalone import expect
 from spack_repo.abci.build_systems.wheels import (
     PinnedWheels,
@@ -46,11 +48,16 @@ class PyChainer(PinnedWheels):
     ]
     pinned_resources(cupy, when="+cuda")
 
-    # The wheels are built for exactly these.
     depends_on("python@3.5", type=("build", "run"))
-    depends_on("cuda@9.1", type=("link", "run"), when="+cuda")
+    depends_on("cuda", type=("link", "run"), when="+cuda")
     # ABCI loaded it, though CuPy's wheel brings a cuDNN of its own.
     depends_on("cudnn@7", type=("link", "run"), when="+cuda")
+    build_limits("py-chainer")
+
+    @run_after("install", when="+cuda")
+    def require_cuda(self) -> None:
+        runtime = f"libcudart.so.{self.spec['cuda'].version.up_to(2)}"
+        require_linked(self, "lib/python*/site-packages/cupy/cuda/runtime.*so", [runtime])
 
     @classmethod
     def determine_variants(cls, exes: list[str], version_str: str) -> str:

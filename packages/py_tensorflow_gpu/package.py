@@ -1,6 +1,8 @@
 from spack.package import *
 
 from spack_repo.abci.build_systems.cuda import skip_without_gpu
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.results import require_linked
 from spack_repo.abci.build_systems.standalone import expect
 from spack_repo.abci.build_systems.wheels import (
     PinnedWheels,
@@ -44,10 +46,16 @@ class PyTensorflowGpu(PinnedWheels):
     ]
     pinned_resources(requirements)
 
-    # The wheel is built for exactly these.
     depends_on("python@3.6", type=("build", "run"))
-    depends_on("cuda@9.0", type=("link", "run"))
-    depends_on("cudnn@7", type=("link", "run"))
+    depends_on("cuda", type=("link", "run"))
+    depends_on("cudnn", type=("link", "run"))
+    build_limits("py-tensorflow-gpu")
+
+    @run_after("install")
+    def require_cuda(self) -> None:
+        cuda, cudnn = self.spec["cuda"].version.up_to(2), self.spec["cudnn"].version.up_to(1)
+        library = "lib/python*/site-packages/tensorflow/libtensorflow_framework.so"
+        require_linked(self, library, [f"libcublas.so.{cuda}", f"libcudnn.so.{cudnn}"])
 
     def _multiply(self, device: str) -> None:
         # Even for the CPU, the module doesn't load without the driver's libcuda.

@@ -6,6 +6,8 @@ from spack.package import *
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 from spack_repo.builtin.packages.python.package import Python as UpstreamPython
 
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.old_sources import use_empty_home
 from spack_repo.abci.build_systems.sources import ExplainedSources
 from spack_repo.abci.build_systems.standalone import expect
 from spack_repo.abci.build_systems.wheels import pinned_resources, pip_install, staged_resources
@@ -65,11 +67,27 @@ class Python(ExplainedSources, AutotoolsPackage):
     requires("+pythoncmd", when="@:2", msg="Python 2 always installs `python`")
     requires("+zlib", msg="pip is unpacked with zlib")
 
+    build_limits("python")
+
     # The newest release in June 2018.
     virtualenv_pin = [
         "virtualenv-16.0.0-py2.py3-none-any.whl#sha256=2ce32cd126117ce2c539f0134eb89de91a8413a29baac49cbab3eb50e2026669",
     ]
     pinned_resources(virtualenv_pin, when="+virtualenv")
+
+    #: Before 3.8 the profile comes from the whole test suite, which has no time limit and hangs.
+    #: These tests only compute, and each of those releases has them.
+    profile_tests = (
+        "test_array test_base64 test_bisect test_bytes test_class test_collections test_descr"
+        " test_dict test_float test_functools test_generators test_heapq test_int test_json"
+        " test_list test_long test_math test_operator test_pickle test_re test_set test_sort"
+        " test_string test_struct test_tuple test_unicode"
+    )
+    #: Before 3.8 these use test certificates that have expired. They fail, and some never end.
+    tls_tests = (
+        "test_asyncio test_ftplib test_httplib test_imaplib test_nntplib test_poplib test_ssl"
+        " test_urllib2_localnet"
+    )
 
     # What upstream's Python packages expect of `python`, without upstream's dependencies.
     _config_vars: dict[str, dict[str, str]] = {}
@@ -139,6 +157,8 @@ class Python(ExplainedSources, AutotoolsPackage):
             env.set("CXX", "g++")
         for name in ("PYTHONPATH", "PYTHONHOME"):
             env.unset(name)
+        # A pip under ~/.local would make `make install` leave out its own.
+        use_empty_home(env, self)
 
     def configure_args(self) -> list[str]:
         spec = self.spec
@@ -154,8 +174,15 @@ class Python(ExplainedSources, AutotoolsPackage):
         }
         return [option for option, condition in chosen.items() if spec.satisfies(condition)]
 
+    @property
+    def build_targets(self) -> list[str]:
+        if self.spec.satisfies("@:3.7 +optimizations"):
+            return [f"PROFILE_TASK=-m test.regrtest {self.profile_tests}"]
+        return []
+
     def check(self) -> None:
-        make("test")
+        skipped = [f"EXTRATESTOPTS=-x {self.tls_tests}"] if self.spec.satisfies("@:3.7") else []
+        make("test", *skipped)
 
     @run_after("install")
     def finish_installation(self) -> None:
@@ -167,11 +194,13 @@ class Python(ExplainedSources, AutotoolsPackage):
             filter_file(spack_cc, self["c"].cc, path, string=True)
             filter_file(spack_cxx, self["cxx"].cxx, path, string=True)
         # `make` only warns about a module that it could not build.
-        self.command("-c", "import " + ", ".join(self._promised_modules()))
+        self.test_modules()
         pip_install(self.command, staged_resources(self), self.prefix)
 
     def _promised_modules(self) -> list[str]:
         names = [m for name, (m, _) in OPTIONAL_MODULES.items() if self.spec.satisfies(f"+{name}")]
+        if self.spec.satisfies("+ssl"):
+            names.append("_hashlib")
         return [name.replace("_gdbm", "gdbm") for name in names] if self.version[0] == 2 else names
 
     def test_modules(self) -> None:

@@ -1,6 +1,10 @@
+import re
+from pathlib import Path
+
 from spack.package import *
 
 from spack_repo.abci.build_systems.cuda import skip_without_gpu
+from spack_repo.abci.build_systems.limits import build_limits
 from spack_repo.abci.build_systems.sources import supplied_version
 from spack_repo.abci.build_systems.standalone import expect
 from spack_repo.abci.build_systems.wheels import (
@@ -8,6 +12,7 @@ from spack_repo.abci.build_systems.wheels import (
     pinned_resources,
     pinned_version,
     run_test_script,
+    site_packages,
 )
 
 
@@ -42,10 +47,22 @@ class Pytorch(PinnedWheels):
     ]
     pinned_resources(requirements)
 
-    # The wheels are built for exactly these.
     depends_on("python@3.5", type=("build", "run"))
-    depends_on("cuda@9.1", type=("link", "run"), when="@0.4.0")
-    depends_on("cuda@9.0", type=("link", "run"), when="@1.0.0")
+    depends_on("cuda", type=("link", "run"))
+    build_limits("pytorch")
+
+    @run_after("install")
+    def require_cuda(self) -> None:
+        # PyTorch's wheels for the CPU and for each CUDA release all have the same file name.
+        text = Path(site_packages(self.spec), "torch", "version.py").read_text(encoding="utf-8")
+        found = re.search(r"^cuda = '(\d+\.\d+)", text, re.MULTILINE)
+        wanted = str(self.spec["cuda"].version.up_to(2))
+        if not found or found[1] != wanted:
+            raise InstallError(
+                f"This PyTorch wheel is for {f'CUDA {found[1]}' if found else 'the CPU only'}, but"
+                f" the build needs the one for CUDA {wanted}. Get that wheel, and run"
+                " `stackops mirror add --replace FILE`."
+            )
 
     def _compute(self, device: str) -> None:
         printed = run_test_script(self, "gradient.py", device)

@@ -6,6 +6,9 @@ from spack.package import *
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 from spack_repo.builtin.packages.r.package import R as UpstreamR
 
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.old_sources import replace_in, use_empty_home
+from spack_repo.abci.build_systems.results import require_files
 from spack_repo.abci.build_systems.sources import ExplainedSources
 from spack_repo.abci.build_systems.standalone import expect
 
@@ -41,10 +44,15 @@ class R(ExplainedSources, AutotoolsPackage):
     depends_on("system-pcre", when="@:3")
     depends_on("system-pcre2", when="@4:")
     depends_on("system-readline")
+    depends_on("system-which", type=("build", "run"))
     depends_on("system-xz")
     depends_on("system-zlib")
     depends_on("system-x11", when="+X")
     depends_on("system-java", when="+java", type=("build", "run"))
+    build_limits("r")
+
+    #: Variant -> a file in R's home directory that proves it.
+    variant_files = {"X": "modules/R_X11.so", "recommended": "library/MASS"}
 
     # R builds users' packages with the flags that configure saw.
     flag_handler = env_flags
@@ -63,11 +71,19 @@ class R(ExplainedSources, AutotoolsPackage):
     @classmethod
     def determine_variants(cls, exes: list[str], version_str: str) -> str:
         home = Executable(exes[0])("RHOME", output=str).splitlines()[-1]
-        marks = {"X": "modules/R_X11.so", "recommended": "library/MASS"}
         return "".join(
             ("+" if os.path.exists(join_path(home, mark)) else "~") + name
-            for name, mark in marks.items()
+            for name, mark in cls.variant_files.items()
         )
+
+    @when("@3.3:4.2")
+    def patch(self) -> None:
+        # configure refuses libcurl 8, although that has the same interface as 7.
+        replace_in("configure", r"^(#if LIBCURL_VERSION_MAJOR > 7\n\s*exit)\(1\)", r"\1(0)")
+
+    def setup_build_environment(self, env: EnvironmentModifications) -> None:
+        # The build runs R, which would read the builder's ~/.Renviron and ~/.R/Makevars.
+        use_empty_home(env, self)
 
     def configure_args(self) -> list[str]:
         without = {
@@ -93,6 +109,9 @@ class R(ExplainedSources, AutotoolsPackage):
         for path in find(self.prefix, ["Makeconf", "libtool"]):
             for wrapper, compiler in compilers.items():
                 filter_file(wrapper, compiler, path, string=True)
+        wanted = [path for name, path in self.variant_files.items() if f"+{name}" in self.spec]
+        require_files(self, [f"lib*/R/{path}" for path in wanted])
+        self.test_regression()
 
     def setup_dependent_build_environment(
         self, env: EnvironmentModifications, dependent_spec: Spec

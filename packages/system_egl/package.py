@@ -11,8 +11,9 @@ class SystemEgl(SystemLibrary):
 
     system_headers = ["EGL/egl.h", "GLES2/gl2.h", "GLFW/glfw3.h"]
     system_libraries = ["libglfw", "libEGL", "libGLESv2"]
-    debian_packages = "libegl-dev libgles2-mesa-dev libglfw3-dev"
-    redhat_packages = "mesa-libEGL-devel libglvnd-devel glfw-devel (EPEL)"
+    debian_packages = "libegl-dev libgles-dev libglfw3-dev"
+    redhat_packages = "mesa-libEGL-devel libglvnd-devel glfw-devel"
+    redhat_repositories = ["crb", "epel"]
 
     def test_libraries_answer(self) -> None:
         """EGL refuses a display that does not exist, and GLFW is of its headers' release"""

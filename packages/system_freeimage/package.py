@@ -12,7 +12,8 @@ class SystemFreeimage(SystemLibrary):
     system_headers = ["FreeImage.h"]
     system_libraries = ["libfreeimage"]
     debian_packages = "libfreeimage-dev"
-    redhat_packages = "freeimage-devel (EPEL)"
+    redhat_packages = "freeimage-devel"
+    redhat_repositories = ["crb", "epel"]
 
     def test_invert(self) -> None:
         """inverting a grey pixel of 55 gives 200"""

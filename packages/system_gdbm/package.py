@@ -12,3 +12,4 @@ class SystemGdbm(SystemLibrary):
     system_libraries = ["libgdbm", "libgdbm_compat"]
     debian_packages = "libgdbm-dev libgdbm-compat-dev"
     redhat_packages = "gdbm-devel"
+    redhat_repositories = ["crb"]

@@ -13,6 +13,7 @@ class SystemHdf5(SystemLibrary):
     system_headers = ["hdf5_hl.h|hdf5/serial/hdf5_hl.h"]
     debian_packages = "libhdf5-dev"
     redhat_packages = "hdf5-devel"
+    redhat_repositories = ["crb", "epel"]
 
     @property
     def include_folders(self) -> list[str]:

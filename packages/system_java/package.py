@@ -10,4 +10,4 @@ class SystemJava(SystemLibrary):
 
     system_programs = ["javac"]
     debian_packages = "default-jdk"
-    redhat_packages = "java-devel"
+    redhat_packages = "java-1.8.0-openjdk-devel"

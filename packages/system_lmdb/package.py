@@ -12,3 +12,4 @@ class SystemLmdb(SystemLibrary):
     system_libraries = ["liblmdb"]
     debian_packages = "liblmdb-dev"
     redhat_packages = "lmdb-devel"
+    redhat_repositories = ["crb"]

@@ -13,6 +13,7 @@ class SystemTurbojpeg(SystemLibrary):
     system_libraries = ["libturbojpeg"]
     debian_packages = "libturbojpeg0-dev"
     redhat_packages = "turbojpeg-devel"
+    redhat_repositories = ["crb"]
 
     def test_round_trip(self) -> None:
         """a grey picture keeps its size and shade through JPEG"""

@@ -12,3 +12,4 @@ class SystemZeromq(SystemLibrary):
     system_libraries = ["libzmq"]
     debian_packages = "libzmq3-dev"
     redhat_packages = "zeromq-devel"
+    redhat_repositories = ["crb", "epel"]

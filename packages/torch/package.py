@@ -6,6 +6,9 @@ from spack_repo.builtin.build_systems.generic import Package
 
 from spack_repo.abci.build_systems.cuda import CudaCode
 from spack_repo.abci.build_systems.detection import dated_commit
+from spack_repo.abci.build_systems.limits import build_limits
+from spack_repo.abci.build_systems.old_sources import replace_in, use_empty_home
+from spack_repo.abci.build_systems.results import require_files, require_gpu_code, require_linked
 from spack_repo.abci.build_systems.sources import ExplainedSources
 from spack_repo.abci.build_systems.standalone import expect
 
@@ -38,12 +41,15 @@ class Torch(ExplainedSources, Package, CudaCode):
     depends_on("gmake", type="build")
     depends_on("system-cmake", type="build")
     depends_on("system-perl", type="build")
+    depends_on("system-which", type="build")
+    # LuaRocks refuses to be built without a program for downloads. The build downloads nothing.
+    depends_on("system-wget", type="build")
     depends_on("system-jpeg")
     depends_on("system-png")
     depends_on("system-readline")
 
     requires("target=x86_64:", msg="its OpenBLAS is built for HASWELL")
-    conflicts("^cuda@10:", msg="Torch's own FindCUDA knows no toolkit after 9.2")
+    build_limits("torch")
 
     @classmethod
     def determine_version(cls, exe: str) -> Optional[str]:
@@ -57,6 +63,8 @@ class Torch(ExplainedSources, Package, CudaCode):
         return "+cuda" if os.path.exists(cutorch) else "~cuda"
 
     def setup_build_environment(self, env: EnvironmentModifications) -> None:
+        # LuaRocks would count the rocks in the builder's ~/.luarocks as installed.
+        use_empty_home(env, self)
         env.prepend_path("LD_LIBRARY_PATH", self.prefix.openblas.lib)
         # install.sh sets CMAKE_PREFIX_PATH itself, but keeps this one.
         env.prepend_path("CMAKE_LIBRARY_PATH", self.prefix.openblas.lib)
@@ -66,14 +74,32 @@ class Torch(ExplainedSources, Package, CudaCode):
             env.set("TORCH_CUDA_ARCH_LIST", " ".join(self.cuda_capabilities) + "+PTX")
             env.prepend_path("PATH", self.spec["cuda"].prefix.bin)
 
+    def patch(self) -> None:
+        # Spack has fetched the submodules, and the source has no repository to update them from.
+        replace_in("install.sh", r"^git submodule update.*", "")
+        # These two need Qt 4, which no current distribution has.
+        replace_in("install.sh", r"^cd \S+/(qtlua|qttorch) .*", "")
+        # The script goes on when one of its last rocks fails.
+        replace_in("install.sh", r"^(\s*cd .*/luarocks make [^|\n]*)$", r"\1 || exit 1")
+        if self.spec.satisfies("~cuda"):
+            replace_in("install.sh", r'\[ -x "\$path_to_nvcc" \]', "false")
+
     def install(self, spec: Spec, prefix: Prefix) -> None:
         with working_dir("OpenBLAS"):
-            make("TARGET=HASWELL", "NO_AFFINITY=1", "USE_OPENMP=1")
+            # Without NUM_THREADS it never uses more cores than the build host has.
+            make("TARGET=HASWELL", "NO_AFFINITY=1", "USE_OPENMP=1", "NUM_THREADS=128")
             make("install", f"PREFIX={prefix.openblas}", parallel=False)
-        if spec.satisfies("~cuda"):
-            filter_file('[ -x "$path_to_nvcc" ]', "false", "install.sh", string=True)
         # -s: ask nothing, and leave the builder's shell profile alone.
         Executable("./install.sh")("-s", extra_env={"TORCH_LUA_VERSION": "LUA51", "PREFIX": prefix})
+
+    @run_after("install")
+    def require_features(self) -> None:
+        # Torch falls back to its own slow loops without a BLAS, and to no images without these.
+        require_linked(self, "lib/libTH.so", ["libopenblas"])
+        require_files(self, ["bin/th", "lib/lua/5.1/libjpeg.so", "lib/lua/5.1/lib*png.so"])
+        if self.spec.satisfies("+cuda"):
+            require_gpu_code(self, "lib/libTHC.so")
+            require_files(self, [f"share/lua/5.1/{rock}/init.lua" for rock in ("cunn", "cudnn")])
 
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
         prefix = self.prefix

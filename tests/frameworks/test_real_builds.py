@@ -1,4 +1,4 @@
-"""The builds behind the evidence levels in docs/abci-2018.md, cheapest first."""
+"""The builds behind the levels in docs/evidence.md, cheapest first."""
 
 import os
 import shutil
@@ -6,15 +6,35 @@ import subprocess
 
 import pytest
 
-from support import tools
-from support.frameworks import install, old_python, placeholders
+from support import debian_root, evidence, tools
+from support.frameworks import install, old_python, placeholders, recipe_constant, with_old_compiler
 
 pytestmark = [pytest.mark.slow, pytest.mark.spack]
 
 CUDA_91 = ("cuda@=9.1.85.3", "cudnn@=7.0.5-9.1")
 CUDA_90 = ("cuda@=9.0.176.2", "cudnn@=7.0.5-9.0")
+OLD_LIBRARIES = (
+    *("legacy-snappy@1.1.9", "legacy-leveldb@1.23"),
+    *("legacy-protobuf@3.12.4", "legacy-boost@1.74.0-debian"),
+)
+OLD_ABI = "The compiler uses the old C++ ABI in place of gcc 4.8.5, and does not optimize C++."
 # On a machine with a GPU these run, and fail: the toolkit is a placeholder.
 without_gpu = pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a GPU")
+
+
+def sibling_settings():
+    """The old compiler, with the releases whose sources Debian has."""
+    specs = [*OLD_LIBRARIES, "python@2.7.18", "gflags@2.2.2", "glog@0.6.0"]
+    versions = {
+        name: {"require": [f"@{release}"]} for name, release in (s.split("@") for s in specs)
+    }
+    return {**with_old_compiler(), **versions}
+
+
+def libraries_of(built, name):
+    libraries = list(built.prefix(name).glob("lib/*.so"))
+    assert libraries
+    return libraries
 
 
 def printed(*command, **variables):
@@ -22,92 +42,149 @@ def printed(*command, **variables):
     return subprocess.check_output(command, env=environment, text=True).strip()
 
 
-def test_gflags_and_glog_siblings_build_and_are_used():
-    built = install("glog", "glog@0.6.0 ^gflags@2.2.2")
-    assert built.standalone_tests("gflags") == {"test_flag": "PASSED"}
-    assert built.standalone_tests("glog") == {"test_log": "PASSED"}
-
-
 @without_gpu
 def test_chainer_installs_with_cupy_and_trains_on_the_cpu():
-    externals = {**old_python("3.5.5"), **placeholders(*CUDA_91)}
-    built = install("chainer", "py-chainer@4.1.0+cuda", externals)
-    assert built.standalone_tests("py-chainer") == {
-        "test_requirements": "PASSED",
-        "test_training_on_cpu": "PASSED",
-        "test_training_on_gpu": "SKIPPED",
-    }
-    modules = built.prefix("py-chainer") / "lib/python3.5/site-packages"
-    assert (modules / "numpy-1.13.0.dist-info").is_dir()
-    assert b"libcudart.so.9.1" in next(modules.glob("cupy/cuda/runtime.*.so")).read_bytes()
+    checked = (
+        "Chainer trains a network on the CPU, with conda-forge's Python 3.5.5. CuPy is only"
+        " installed. Empty directories stand in for CUDA and cuDNN."
+    )
+    with evidence.recording(checked) as record:
+        externals = {**old_python("3.5.5"), **placeholders(*CUDA_91)}
+        built = install("chainer", "py-chainer@4.1.0+cuda", externals)
+        record.add(built.lock, "py-chainer")
+        assert built.standalone_tests("py-chainer") == {
+            "test_requirements": "PASSED",
+            "test_training_on_cpu": "PASSED",
+            "test_training_on_gpu": "SKIPPED",
+        }
+        modules = built.prefix("py-chainer") / "lib/python3.5/site-packages"
+        assert (modules / "numpy-1.13.0.dist-info").is_dir()
+        assert b"libcudart.so.9.1" in next(modules.glob("cupy/cuda/runtime.*.so")).read_bytes()
 
 
 @without_gpu
 def test_tensorflow_installs_with_all_that_it_requires():
-    python = old_python("3.6.5")
-    built = install("tensorflow", "py-tensorflow-gpu@1.8.0", {**python, **placeholders(*CUDA_90)})
-    assert built.standalone_tests("py-tensorflow-gpu") == {
-        "test_requirements": "PASSED",
-        "test_product_on_cpu": "SKIPPED",
-        "test_product_on_gpu": "SKIPPED",
-    }
-    modules = built.prefix("py-tensorflow-gpu") / "lib/python3.6/site-packages"
-    assert b"libcublas.so.9.0" in (modules / "tensorflow/libtensorflow_framework.so").read_bytes()
+    checked = (
+        "The GPU wheel installs on conda-forge's Python 3.6.5. It cannot load without a driver, so"
+        " the CPU wheel multiplies matrices with the installed requirements. Empty directories"
+        " stand in for CUDA and cuDNN."
+    )
+    with evidence.recording(checked) as record:
+        python = old_python("3.6.5")
+        built = install(
+            "tensorflow", "py-tensorflow-gpu@1.8.0", {**python, **placeholders(*CUDA_90)}
+        )
+        record.add(built.lock, "py-tensorflow-gpu", ran=False)
+        assert built.standalone_tests("py-tensorflow-gpu") == {
+            "test_requirements": "PASSED",
+            "test_product_on_cpu": "SKIPPED",
+            "test_product_on_gpu": "SKIPPED",
+        }
+        modules = built.prefix("py-tensorflow-gpu") / "lib/python3.6/site-packages"
+        assert (
+            b"libcublas.so.9.0" in (modules / "tensorflow/libtensorflow_framework.so").read_bytes()
+        )
 
-    # That wheel needs a driver to load, so the CPU wheel tries the dependencies and the script.
-    tags = ("--python-version=3.6", "--abi=cp36m", "--platform=manylinux1_x86_64")
-    for_cpu = tools.wheel("tensorflow==1.8.0", *tags) / "tensorflow-1.8.0.data/purelib"
-    script = built.spack("location", "-p", "py-tensorflow-gpu").stdout.strip() + "/test/product.py"
-    command = (next(iter(python.values())) / "bin/python", "-B", script, "cpu")
-    assert printed(*command, PYTHONPATH=f"{for_cpu}:{modules}") == "product=19,22,43,50"
+        # That wheel needs a driver to load, so the CPU wheel tries the dependencies and the script.
+        tags = ("--python-version=3.6", "--abi=cp36m", "--platform=manylinux1_x86_64")
+        for_cpu = tools.wheel("tensorflow==1.8.0", *tags) / "tensorflow-1.8.0.data/purelib"
+        script = (
+            built.spack("location", "-p", "py-tensorflow-gpu").stdout.strip() + "/test/product.py"
+        )
+        command = (next(iter(python.values())) / "bin/python", "-B", script, "cpu")
+        assert printed(*command, PYTHONPATH=f"{for_cpu}:{modules}") == "product=19,22,43,50"
 
 
 @without_gpu
 def test_pytorch_sibling_installs_with_torchvision_and_computes():
-    built = install("pytorch", "pytorch@1.0.0", {**old_python("3.5.5"), **placeholders(CUDA_90[0])})
-    assert built.standalone_tests("pytorch") == {
-        "test_requirements": "PASSED",
-        "test_gradient_on_cpu": "PASSED",
-        "test_gradient_on_gpu": "SKIPPED",
-    }
+    checked = (
+        "PyTorch and torchvision compute a gradient on the CPU, with conda-forge's Python 3.5.5."
+        " An empty directory stands in for CUDA."
+    )
+    with evidence.recording(checked) as record:
+        built = install(
+            "pytorch", "pytorch@1.0.0", {**old_python("3.5.5"), **placeholders(CUDA_90[0])}
+        )
+        record.add(built.lock, "pytorch")
+        assert built.standalone_tests("pytorch") == {
+            "test_requirements": "PASSED",
+            "test_gradient_on_cpu": "PASSED",
+            "test_gradient_on_gpu": "SKIPPED",
+        }
 
 
 @pytest.mark.parametrize("name, python", [("py-caffe2-deps", "3.6.5"), ("py-caffe-deps", "2.7.15")])
 def test_python_packages_of_the_caffes_install_and_compute(name, python):
-    built = install(name, f"{name} cflags=-O0 cxxflags=-O0", old_python(python))
-    assert built.standalone_tests(name) == {
-        "test_requirements": "PASSED",
-        "test_computation": "PASSED",
-    }
+    checked = (
+        f"On conda-forge's Python {python}, the packages pass `pip check`, load, and count the"
+        " spots in an image."
+    )
+    with evidence.recording(checked) as record:
+        built = install(name, f"{name} cflags=-O0 cxxflags=-O0", old_python(python))
+        record.add(built.lock, name)
+        assert built.standalone_tests(name) == {
+            "test_requirements": "PASSED",
+            "test_computation": "PASSED",
+        }
 
 
-def test_python_sibling_builds_and_makes_a_virtual_environment():
-    built = install("python", "python@2.7.18~optimizations cflags='-O0 -g0'")
-    assert built.standalone_tests("python") == {
-        "test_computation": "PASSED",
-        "test_modules": "PASSED",
-        "test_virtualenv": "PASSED",
-    }
-    ask = "import sysconfig; print(' '.join(sysconfig.get_config_vars('CC', 'CXX')))"
-    compilers = printed(built.prefix("python") / "bin/python", "-c", ask)
-    assert "compiler-wrapper" not in compilers
-    assert "g++" in compilers.split()
+@pytest.mark.parametrize("release", ["3.5.5", "3.6.5"])
+def test_the_profile_run_of_old_pythons_ends(release, tmp_path):
+    """Not a build: conda-forge's interpreter runs its own tests, as the recipe's build would."""
+    (prefix,) = old_python(release).values()
+    tests = recipe_constant("python", "profile_tests").split()
+    folder = prefix / f"lib/python{release[:3]}/test"
+    assert [name for name in tests if not any(folder.glob(f"{name}*"))] == []
+    command = [prefix / "bin/python", "-E", "-m", "test.regrtest", *tests]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1800)
+    assert f"{len(tests)}/{len(tests)}" in done.stdout, done.stdout
 
 
-@pytest.mark.skipif(not shutil.which("gfortran"), reason="R needs gfortran")
-def test_r_sibling_builds_and_fits_a_line():
-    built = install("r", "r@4.0.4~X~recommended~bytecode cflags=-O0 cxxflags=-O0 fflags=-O0")
-    assert built.standalone_tests("r") == {"test_regression": "PASSED"}
-    assert "compiler-wrapper" not in next(built.prefix("r").glob("lib*/R/etc/Makeconf")).read_text()
+def test_r_builds_on_debian_13_with_libcurl_8():
+    checked = (
+        "An ordinary user builds R in a minimal Debian 13 with libcurl 8 and no network. R fits a"
+        " line and solves a linear system. It is built with -O0, and without X11, the recommended"
+        " packages and byte code."
+    )
+    libraries = ("bz2", "curl4-openssl", "lzma", "pcre2", "readline")
+    root = debian_root.trixie(*(f"lib{name}-dev" for name in libraries), "zlib1g-dev")
+    spec = "r@4.0.4~X~recommended~bytecode cflags=-O0 cxxflags=-O0 fflags=-O0"
+    with evidence.recording(checked) as record:
+        record.host = evidence.describe_host(root)
+        built = debian_root.environment(root, "r", spec).install()
+        record.add(built.lock, "r")
+        assert built.standalone_tests("r") == {"test_regression": "PASSED"}
+        prefix = built.prefix("r")
+        assert built.run(prefix / "bin/Rscript", "-e", "cat(libcurlVersion())").startswith("8.")
+        makeconf = next((root / prefix.relative_to("/")).glob("lib*/R/etc/Makeconf"))
+        assert "compiler-wrapper" not in makeconf.read_text()
 
 
-def test_caffe_sibling_builds_for_the_cpu_and_trains():
-    spec = "caffe@1.0.0-20180821-debian~cuda~python~opencv cxxflags=-O0 ^glog@0.6.0 ^gflags@2.2.2"
-    assert install("caffe", spec).standalone_tests("caffe") == {
-        "test_training_on_cpu": "PASSED",
-        "test_training_on_gpu": "SKIPPED",
-        "test_pycaffe": "SKIPPED",
-    }
+@pytest.mark.parametrize("spec", [*OLD_LIBRARIES, "legacy-opencv@3.4.10"])
+def test_a_library_of_the_frameworks_builds_with_the_old_abi(spec):
+    checked = f"A program that is compiled against the library computes a known result. {OLD_ABI}"
+    name = spec.partition("@")[0]
+    with evidence.recording(checked) as record:
+        built = install(name, spec, packages=sibling_settings())
+        record.add(built.lock, name)
+        assert built.standalone_tests(name) == {"test_use": "PASSED"}
+        assert not any(b"St7__cxx11" in path.read_bytes() for path in libraries_of(built, name))
+
+
+def test_caffe_sibling_builds_for_the_cpu_with_all_its_libraries():
+    checked = (
+        "Caffe is built for the CPU with its other default variants. It trains a neuron, stores an"
+        f" image in LevelDB and LMDB through OpenCV, and runs a network from pycaffe. {OLD_ABI}"
+    )
+    with evidence.recording(checked) as record:
+        built = install("caffe", "caffe@1.0.0-20180821-debian~cuda", packages=sibling_settings())
+        record.add(built.lock)
+        assert built.standalone_tests("caffe") == {
+            "test_training_on_cpu": "PASSED",
+            "test_image_databases": "PASSED",
+            "test_training_on_gpu": "SKIPPED",
+            "test_pycaffe": "PASSED",
+        }
 
 
 def test_mxnets_standalone_test_computes_on_a_real_library(tmp_path):

@@ -3,6 +3,8 @@
 Both stay in the state folder, so a second run builds only what changed.
 """
 
+import ast
+import os
 import re
 import subprocess
 import sys
@@ -14,7 +16,7 @@ import yaml
 
 from stackops.base import paths
 from stackops.spack_adapter import process
-from support import tools
+from support import old_compiler, tools
 
 
 def home():
@@ -25,6 +27,14 @@ def pins(recipe):
     """The file and sha256 of each Python package that a recipe pins."""
     text = (paths.ROOT / "packages" / recipe / "package.py").read_text()
     return re.findall(r'"([^"#]+)#sha256=([^"]*)"', text)
+
+
+def recipe_constant(recipe, name):
+    """The value of a class attribute that a recipe writes as a literal."""
+    tree = ast.parse((paths.ROOT / "packages" / recipe / "package.py").read_text())
+    assignments = (node for node in ast.walk(tree) if isinstance(node, ast.Assign))
+    (value,) = [node.value for node in assignments if ast.unparse(node.targets[0]) == name]
+    return ast.literal_eval(value)
 
 
 def old_python(version):
@@ -44,8 +54,18 @@ def placeholders(*specs):
     return dict.fromkeys(specs, folder)
 
 
-def write_environment(folder, specs, externals=None, store=None):
-    packages = {}
+def with_old_compiler():
+    """Package settings that build everything with gcc 7.5, as `abci` does with 4.8.5."""
+    required = {"require": [f"gcc@{old_compiler.VERSION}"]}
+    return {
+        "all": {"require": ["target=x86_64"]},
+        "gcc": {"externals": [old_compiler.external()], "buildable": False},
+        **{language: dict(required) for language in ("c", "cxx", "fortran")},
+    }
+
+
+def write_environment(folder, specs, externals=None, store=None, packages=()):
+    packages = dict(packages)
     for spec, prefix in (externals or {}).items():
         entry = {"spec": spec, "prefix": str(prefix)}
         packages[re.match(r"[\w-]+", spec).group()] = {"buildable": False, "externals": [entry]}
@@ -64,13 +84,52 @@ def write_environment(folder, specs, externals=None, store=None):
 
 @dataclass
 class Installation:
+    """A Spack environment. Spack runs in it without a network."""
+
     folder: Path
 
+    @property
+    def lock(self):
+        return self.folder / "spack.lock"
+
+    def command(self):
+        unshare = ["unshare", "--net", *(["--map-current-user"] if os.geteuid() else [])]
+        return [*unshare, process.require_spack("a test"), "-e", self.folder]
+
     def spack(self, *arguments, check=True):
-        return process.run("-e", self.folder, *arguments, job="a test", timeout=7200, check=check)
+        done = subprocess.run(
+            [*self.command(), *arguments],
+            env=process.environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=7200,
+        )
+        assert not (check and done.returncode), done.stdout + done.stderr
+        return done
 
     def prefix(self, name):
         return Path(self.spack("location", "-i", name).stdout.strip())
+
+    def fill_mirror(self, *options):
+        fill = ("mirror", "fill", "-e", self.folder, "--no-upstream", "--suite", "bullseye")
+        filled = subprocess.run(
+            [sys.executable, "-m", "stackops", *fill, *options], capture_output=True, text=True
+        )
+        if filled.returncode == 1:
+            tools.missing(f"a source is not available: {filled.stdout}")
+        assert filled.returncode == 0, filled.stderr
+
+    def install(self):
+        """Concretize, fetch and install. Skips when a source or a system package is missing."""
+        self.spack("concretize", "--force")
+        self.fill_mirror()
+        done = self.spack("install", "--fail-fast", check=False)
+        output = done.stdout + done.stderr
+        if lacking := re.search(r"system-\S+ comes from the operating system.*", output):
+            pytest.skip(lacking.group())
+        assert done.returncode == 0, output[-6000:]
+        return self
 
     def standalone_tests(self, name):
         """Each test's name with PASSED, SKIPPED or FAILED, as `spack test run` reports them."""
@@ -83,21 +142,6 @@ class Installation:
         return {test: status for status, test in found}
 
 
-def install(name, spec, externals=None):
-    """Concretize, fetch and install `spec`. Skips when a source or a system package is lacking."""
-    built = Installation(home() / name)
-    write_environment(built.folder, [spec], externals, store=home() / "store")
-    built.spack("concretize", "--force")
-    fill = ("mirror", "fill", "-e", built.folder, "--no-upstream", "--suite", "bullseye")
-    filled = subprocess.run(
-        [sys.executable, "-m", "stackops", *fill], capture_output=True, text=True, check=False
-    )
-    if filled.returncode == 1:
-        tools.missing(f"a source of {spec} can't be had: {filled.stdout}")
-    assert filled.returncode == 0, filled.stderr
-    done = built.spack("install", "--fail-fast", check=False)
-    output = done.stdout + done.stderr
-    if lacking := re.search(r"system-\S+ comes from the operating system.*", output):
-        pytest.skip(lacking.group())
-    assert done.returncode == 0, output[-6000:]
-    return built
+def install(name, spec, externals=None, packages=()):
+    write_environment(home() / name, [spec], externals, home() / "store", packages)
+    return Installation(home() / name).install()

@@ -10,16 +10,24 @@ from spack.package import PackageBase, find_libraries
 from .cuda import archs_in
 
 
-def linked_variants(prefix: str, library: str, marks: Mapping[str, str]) -> str:
-    """Variants, such as "+cuda~nccl", by whether `library` names each mark's shared library.
+def names_library(path: str, library: str) -> bool:
+    """Whether a binary names a shared library, such as libcudnn or libcublas.so.9.1.
 
     It reads the file and doesn't ask the loader, which would need the modules loaded.
     """
+    if not os.path.getsize(path):
+        return False
+    name = f"\0{library}\0" if ".so" in library else f"\0{library}.so"
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return data.find(name.encode()) >= 0
+
+
+def linked_variants(prefix: str, library: str, marks: Mapping[str, str]) -> str:
+    """Variants, such as "+cuda~nccl", by whether `library` names each mark's shared library."""
     found = find_libraries(library, prefix, recursive=True, max_depth=3)
     if not found or not os.path.getsize(found[0]):
         return ""
-    with open(found[0], "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        linked = {name: data.find(f"\0{mark}.so".encode()) >= 0 for name, mark in marks.items()}
+    linked = {name: names_library(found[0], mark) for name, mark in marks.items()}
     # cuDNN and NCCL are choices only of a build with CUDA.
     if not linked.get("cuda", True):
         linked = {name: on for name, on in linked.items() if name not in ("cudnn", "nccl")}

@@ -21,14 +21,19 @@ from .sources import ExplainedSources
 _PINNED_FOLDER = "pinned"
 
 
-def download_of(pin: str) -> dict[str, object]:
-    file, sha256 = pin.split("#sha256=")
+def pypi_url(file: str) -> str:
+    """The address that Spack's `pypi =` gives for a wheel or a source archive."""
     project = re.split(r"-(?=\d)", file)[0]
     url = vars(PythonPackage)["url"].__get__(None, SimpleNamespace(pypi=f"{project}/{file}"))
     if file.endswith(".whl"):
         # The index keeps a wheel under its Python tag, where it has "source" for an archive.
         url = url.replace("/source/", f"/{file.split('-')[-3]}/")
-    return {"url": url, "sha256": sha256, "expand": False}
+    return url
+
+
+def download_of(pin: str) -> dict[str, object]:
+    file, sha256 = pin.split("#sha256=")
+    return {"url": pypi_url(file), "sha256": sha256, "expand": False}
 
 
 def pinned_version(number: str, pin: str) -> None:
