@@ -36,6 +36,7 @@ class GpuComputingSdk(ExplainedSources, SampleTree):
     depends_on("cuda@4.2", type=("build", "link", "run"))
     # Not optional: every sample links a helper library, and those are built together with GL's.
     depends_on("system-opengl")
+    depends_on("system-perl-modules", type="build")
     host_compiler_limits(when="@4.2")
 
     @classmethod

@@ -18,6 +18,8 @@ from stackops.site.site_facts import load_facts
         ("cuda", "12.6.3", {"glibc": "2.17"}, True),
         ("ucx", "1.18.1", {"gcc": "15.2.0"}, False),
         ("ucx", "1.19.1", {"gcc": "15.2.0"}, True),
+        ("ucx", "1.18.1", {"cuda": "13.0.2"}, False),
+        ("ucx", "1.13.1-debian", {"cuda": "13.0.2"}, True),
         ("pytorch", "0.4.0", {"cuda": "9.0.176.2"}, False),
         ("pytorch", "0.4.0", {"cuda": "9.1.85.3"}, True),
         ("pytorch", "0.4.0", {"cuda": "9.2.88.1"}, False),

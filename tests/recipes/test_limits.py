@@ -1,6 +1,7 @@
 """What the solver accepts and refuses, from the same facts as verify and plan."""
 
 import json
+import platform
 import re
 
 import pytest
@@ -51,6 +52,18 @@ def test_nvidias_binaries_are_not_redistributable(outcomes):
     assert outcomes["cudnn@7.0.5 ^cuda@9.0"]["private"] == ["cuda", "cudnn"]
     assert outcomes["nccl@2.1.15"]["private"] == ["cuda", "nccl"]
     assert outcomes["nccl cuda_arch=70"]["private"] == ["cuda"]
+
+
+@pytest.mark.spack
+def test_the_solver_obeys_a_sites_limit_on_glibc(tmp_path):
+    """No host here has the glibc 2.17 of the project's own row, so the site widens it."""
+    row = {"id": "cuda-12.8-glibc", "glibc": {"last": platform.libc_ver()[1]}}
+    (tmp_path / "facts.yaml").write_text(json.dumps({"schema": 1, "build_limits": [row]}))
+    site = {"STACKOPS_SITE_DIR": str(tmp_path)}
+    scratch = environments.with_specs(tmp_path, [])
+    solved = environments.ask(scratch, "solve", ["cuda@12", "cuda@12.8"], extra_env=site)
+    assert solved["cuda@12"]["nodes"]["cuda"].startswith("abci 12.6")
+    assert "its libraries need glibc" in solved["cuda@12.8"]["refused"]
 
 
 def rows(name):

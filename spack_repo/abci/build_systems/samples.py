@@ -96,6 +96,7 @@ class SampleTree(Package):
     depends_on("c", type="build")
     depends_on("cxx", type="build")
     depends_on("gmake", type="build")
+    depends_on("system-shell-tools", type="build")
 
     @property
     def tree(self) -> str:
