@@ -10,6 +10,10 @@ for top in usr etc; do
     mount -t overlay overlay "/$top" \
         -o "lowerdir=$packages/$top:/$top,upperdir=/run/layers/$top,workdir=/run/layers/$top.work"
 done
+# Debian 12 links /bin, /sbin and /lib into /usr, but some packages still use the old paths.
+for old in bin sbin lib; do
+    [ ! -d "$packages/$old" ] || cp -au "$packages/$old/." "/usr/$old"
+done
 mount -t tmpfs tmpfs /var/spool
 
 mkdir -p "$folder/home"
