@@ -47,7 +47,7 @@ def python(tmp_path_factory):
 def test_the_tests_that_need_no_spack_pass(python, tmp_path):
     chosen = ["-m", "not spack", *(f"--ignore=tests/{name}" for name in LEFT_OUT)]
     scratch = ["-p", "no:cacheprovider", f"--basetemp={tmp_path}"]
-    output = succeeds(python, "-m", "pytest", "-q", *chosen, *scratch)
+    output = succeeds(python, "-m", "pytest", "-q", "--tb=short", *chosen, *scratch)
     assert int(re.search(r"(\d+) passed", output.splitlines()[-1]).group(1)) > 1000
 
 
