@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from stackops import cli
 from stackops.apply import journal, solving, spec_edits
 from stackops.base import files
+from stackops.compat.readiness import Disk
 from stackops.modules import generations
 from stackops.modules.entry import from_builds
 from stackops.plan import plan_file
@@ -30,7 +32,7 @@ class Site:
     def __init__(self, home, command):
         self.folder, self.root, self.plan_file = home / "env", home / "modules", home / "plan.json"
         self.command = command
-        self.toolkits = []
+        self.toolkits, self.dependencies = [], []
         for version in ("12.4.1", "12.9.1"):
             (home / version / "bin").mkdir(parents=True)
             self.toolkits.append(made_stacks.spec("cuda", version, external=home / version))
@@ -45,7 +47,7 @@ class Site:
 
     def solve(self, stack, change, seconds):
         text = spec_edits.edited(files.read_text(stack.folder / "spack.yaml"), change, "spack.yaml")
-        lock = json.dumps(made_stacks.lock(self.toolkits))
+        lock = json.dumps(made_stacks.lock(self.toolkits, self.dependencies))
         return solving.Solved(text.encode(), lock.encode(), Solution([], [], 1))
 
     def plan(self, *words):
@@ -228,6 +230,30 @@ def test_a_clash_of_module_names_stops_it_before_the_install(site, monkeypatch, 
     monkeypatch.setattr(installing, "install", lambda *_: pytest.fail("it installed"))
     refused(site.apply(), "no naming rule tells these builds apart")
     assert site.state == first
+
+
+def test_preflight_stops_only_the_builds_that_wait(site, monkeypatch, tmp_path):
+    first, installed = site.state, []
+    tool = made_stacks.spec("tool", "1.0", external=tmp_path / "removed")
+    waiting, free = made_stacks.spec("app", "1.0", tool), made_stacks.spec("other", "1.0")
+    site.toolkits += [waiting, free]
+    site.dependencies.append(tool)
+    monkeypatch.setattr(installing, "install", lambda *words: not installed.extend(words[2]))
+    done = site.apply()
+    assert (done.status, installed, site.state) == (1, [free["hash"]], first)
+    assert "missing-external" in done.out
+    named = select.from_environment(re.search(r"`spack -e (\S+) ", done.out)[1])
+    assert "app@1.0" in [build.label for build in named.builds]
+    assert f"{tmp_path}/removed does not exist" in done.err, "it must be said before the install"
+
+
+def test_preflight_lets_nothing_start_on_a_full_disk(site, monkeypatch):
+    site.toolkits.append(made_stacks.spec("app", "1.0"))
+    full = Disk({"store": "/apps"}, 0, 1 << 30, (), runs_no_programs=False)
+    monkeypatch.setattr("stackops.preflight.host.disks", lambda *_: [full])
+    monkeypatch.setattr(installing, "install", lambda *_: pytest.fail("it installed"))
+    done = site.apply()
+    assert (done.status, "not-enough-disk-space" in done.out) == (1, True)
 
 
 def test_undoing_a_first_publish_leaves_no_modules(site, tmp_path):

@@ -7,13 +7,14 @@ spack.yaml and spack.lock change, and then the modules.
 from __future__ import annotations
 
 import shlex
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from stackops.apply import gates, journal, solving, spec_edits
+from stackops.apply import gates, journal, scratch, solving, spec_edits
 from stackops.apply.journal import Journal
-from stackops.base import messages
+from stackops.base import files, messages
 from stackops.base.errors import StackopsError
 from stackops.compat import plan_rules
 from stackops.compat.build import Build
@@ -108,10 +109,8 @@ class _Apply:
         known = set() if stack.reference else {b.hash for b in stack.builds if b.root}
         added = [build for build in builds if build.root and build.hash not in known]
         _stage(3, messages.some([build.label for build in added], 8) or "nothing")
-        if added and not installing.install(self.folder, lock, [build.hash for build in added]):
-            wanted = gates.part(self._staged(stack, builds), added).runtime
-            lost = [b.label for b in wanted if not (b.prefix or b.external)] or [stack.name]
-            return self._passes([plan_rules.build_failed(label) for label in lost])
+        if added and not self._installed(stack, builds, {build.hash for build in added}, lock):
+            return False
         _stage(4)
         if not added:
             return True
@@ -119,6 +118,29 @@ class _Apply:
         if not self._passes(gates.of_builds(staged, added, self.nodes, self.facts)):
             return False
         return not self.options.run or self._passes(self.options.run(gates.part(staged, added)))
+
+    def _installed(
+        self, stack: Stack, builds: tuple[Build, ...], hashes: set[str], lock: Path
+    ) -> bool:
+        """Install all that can be installed, even if the rest cannot."""
+        staged = self._staged(stack, builds)
+        place, text = lock.parents[1] / "copy", files.read_text(lock.with_name("spack.yaml"))
+        shutil.rmtree(place, ignore_errors=True)
+        copy = scratch.copy_environment(self.folder, text, lock.read_bytes(), place)
+        faults, ready = gates.of_host(staged, [b for b in staged.builds if b.hash in hashes], copy)
+        # The install can take hours, during which the operator can supply what is missing.
+        for fault in faults if ready else ():
+            messages.warn(f"{fault.subject}: {fault.message}. {fault.remedy}")
+        if verdict(faults) == "fail":
+            self.result.findings += faults
+        if ready and not installing.install(self.folder, lock, [build.hash for build in ready]):
+            wanted = gates.part(self._staged(stack, builds), ready).runtime
+            lost = [b.label for b in wanted if not (b.prefix or b.external)] or [stack.name]
+            self.result.findings += map(plan_rules.build_failed, lost)
+        if verdict(self.result.findings) == "fail":
+            return False
+        shutil.rmtree(place)
+        return True
 
     def _staged(self, stack: Stack, builds: tuple[Build, ...]) -> Stack:
         return store.locate(Stack(stack.name, builds, self.folder, self.folder / "spack.lock"))

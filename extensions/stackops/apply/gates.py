@@ -16,6 +16,7 @@ from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
+from stackops.compat.readiness_rules import judge_readiness
 from stackops.compat.stack import Stack
 from stackops.modules import generations
 from stackops.modules.naming import module_names
@@ -23,6 +24,7 @@ from stackops.plan import attribution, drivers, plan_file, toolkit
 from stackops.plan.change import Change
 from stackops.plan.plan_file import SavedPlan
 from stackops.plan.releases import Releases, machine_of
+from stackops.preflight.host import readiness
 from stackops.site.module_rules import Rules
 from stackops.stack import spack_yaml
 
@@ -76,6 +78,21 @@ def of_nodes(plan: SavedPlan, nodes: Sequence[Node], facts: Facts) -> list[Findi
     build = drivers.toolkit_build(plan.change.cuda)
     findings = judge(nodes, [build], facts)
     return pending + attribution.split(judge(nodes, [], facts), findings, {build.label}, ())[0]
+
+
+def of_host(stack: Stack, added: Sequence[Build], copy: Path) -> tuple[list[Finding], list[Build]]:
+    """What preflight finds missing on this host, and the added builds that need none of it.
+
+    The remedies name `copy`, a copy of the environment that has these builds already.
+    """
+    host = readiness(stack, added)
+    faults = [each for each in judge_readiness(host, str(copy), "") if each.status != "ok"]
+    if not drivers.failures(faults):
+        return faults, list(added)
+    disks_alone = replace(host, packages=(), sources=(), externals=())
+    if drivers.failures(judge_readiness(disks_alone, str(copy), "")):
+        return faults, []
+    return faults, [build for build, missing in host.blockers().items() if not missing]
 
 
 def part(stack: Stack, added: Sequence[Build]) -> Stack:
