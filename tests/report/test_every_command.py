@@ -1,5 +1,6 @@
 """Whatever a command prints for people fits the terminal, and no command in it is broken."""
 
+import contextlib
 import json
 import re
 import shlex
@@ -74,7 +75,8 @@ def run(tmp_path, monkeypatch, capfd):
     module_stack.write_manifest(tmp_path / "manifest.yaml", module_stack.stack(tmp_path / "s"))
 
     def run(line):
-        cli.main(shlex.split(line.replace("-e abci", "-e ./abci")))
+        with contextlib.suppress(SystemExit):  # how --help ends
+            cli.main(shlex.split(line.replace("-e abci", "-e ./abci")))
         return "".join(capfd.readouterr())
 
     return run
