@@ -120,6 +120,7 @@ packages:
     aliases: ["pytorch/{version.series}"]
   torch:
     path: "torch/{version}/[cuda{cuda}]/torch"
+    search_paths: {LD_LIBRARY_PATH: [lib64, lib, openblas/lib]}
   legacy-*: {publish: never}
   py-caffe*-deps: {publish: never}
   stackops-checks: {publish: never}

@@ -1,12 +1,7 @@
-"""The `stackops` command: choose a subcommand, run it, and turn errors into exit statuses.
-
-A subcommand is a module in commands/ with a docstring (its description), `EXAMPLE`,
-`add_arguments(parser)` and `run(args) -> exit status`. Only the chosen one is imported.
-"""
+"""The `stackops` command: choose a subcommand, run it, and turn errors into exit statuses."""
 
 from __future__ import annotations
 
-import argparse
 import gc
 import importlib
 import os
@@ -15,50 +10,33 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from stackops import __version__
-from stackops.base.errors import StackopsError, printable, unknown_value
+from stackops.base import messages
+from stackops.base.errors import StackopsError, unknown_value
+from stackops.commands import BAD_INPUT, CLOSED_PIPE, INTERRUPTED
+from stackops.commands.parser import Parser, parser_of
 
 COMMANDS = {
-    "verify": "say whether a stack works on these nodes, and if not, why",
+    "verify": "check that a software stack works on your nodes, and if not, say why",
     "audit": "list the GPU code in binaries, and say which GPUs can run it",
-    "plan": "work out a change of CUDA, driver or GPU before making it",
+    "plan": "plan a change of CUDA, driver or GPU, without changing anything",
     "apply": "carry out a saved plan, or undo it",
     "modules": "publish, list, compare and roll back modules",
     "tables": "print the tables of builds by CUDA release",
-    "fleet": "collect from many nodes through a scheduler or ssh",
+    "fleet": "check many nodes through a scheduler or ssh",
     "guard": "print a script that keeps jobs off failing nodes (NHC, Slurm, Grid Engine)",
     "collect": "save what this node reports about itself",
     "samples": "make a private, buildable copy of the CUDA samples",
     "preflight": "say all that this host lacks for an install, before anything is built",
     "mirror": "list, download and add the sources that an install needs",
-    "init": "start a site's own stack",
-    "completion": "print shell completion",
+    "init": "create an environment for your own site",
+    "completion": "print the script for tab completion in bash or zsh",
 }
-
-BAD_INPUT = 2
-INTERRUPTED = 130
-CLOSED_PIPE = 141
-
-
-class Parser(argparse.ArgumentParser):
-    """Reports a usage error as one message, like any other bad input."""
-
-    def __init__(self, **options: object) -> None:
-        # No abbreviated flags: a later flag would break the scripts that used them.
-        defaults = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
-        super().__init__(**{**defaults, **options})  # type: ignore[arg-type]
-
-    def error(self, message: str) -> NoReturn:
-        raise StackopsError(f"{message} (see `{self.prog} --help`)")
 
 
 def command_parser(name: str) -> Parser:
-    """The parser of one subcommand. Its `handler` default is the function to call."""
-    module = importlib.import_module(f"stackops.commands.{name}")
-    parser = Parser(
-        prog=f"stackops {name}", description=module.__doc__, epilog=f"example:\n{module.EXAMPLE}"
-    )
-    parser.set_defaults(handler=module.run)
-    module.add_arguments(parser)
+    """Only the chosen subcommand is imported. `completion` gets the others through `parsers`."""
+    parser = parser_of(name, importlib.import_module(f"stackops.commands.{name}"))
+    parser.set_defaults(parsers=lambda: map(command_parser, COMMANDS))
     return parser
 
 
@@ -67,7 +45,7 @@ def _overview() -> str:
     return (
         "usage: stackops [--version | --extension-path] COMMAND [--help] ...\n\n"
         f"Verify, publish and upgrade a CUDA software stack.\n\ncommands:\n{commands}\n\n"
-        "  --extension-path  print the folder to add to Spack's config:extensions\n\n"
+        "  --extension-path  print the directory to add to Spack's config:extensions\n\n"
         "exit status: 0 ok or warn, 1 fail, 2 bad input, 3 could not be checked\n\n"
         "example:\n  stackops verify -e abci --site"
     )
@@ -103,9 +81,11 @@ def _abandon_stdout() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _refuse(message: str) -> int:
+def _refuse(message: str, words: Sequence[str]) -> int:
     _abandon_stdout()
-    print(f"stackops: error: {printable(message)}", file=sys.stderr)
+    # Guards and fleet take the last line of these formats' stderr as the reason.
+    formats = {word.removeprefix("--format=") for word in words}
+    messages.error(message, wrapped=not formats & {"line", "json"})
     return BAD_INPUT
 
 
@@ -117,15 +97,15 @@ def main(words: Sequence[str]) -> int:
         status = _dispatch(words)
         sys.stdout.flush()
     except StackopsError as error:
-        return _refuse(str(error))
+        return _refuse(str(error), words)
     except BrokenPipeError:
         _abandon_stdout()
         return CLOSED_PIPE
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        return _refuse(f"{place}{error.strerror or error}")
+        return _refuse(f"{place}{error.strerror or error}", words)
     except KeyboardInterrupt:
-        print("stackops: interrupted", file=sys.stderr)
+        messages.progress("interrupted")
         return INTERRUPTED
     return status
 

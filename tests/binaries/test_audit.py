@@ -164,7 +164,7 @@ def test_the_elf_reader_agrees_with_pyelftools(tmp_path):
         places = [(each["sh_offset"], each["sh_size"]) for each in theirs.iter_sections()]
         tags = theirs.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
         assert [(each.offset, each.size) for each in ours.sections] == places
-        assert ours.linkage() == (tuple(tag.needed for tag in tags), ("$ORIGIN/a", "/b"))
+        assert ours.linkage() == (tuple(tag.needed for tag in tags), (), ("$ORIGIN/a", "/b"))
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from stackops.fleet.scheduler import (
     Scheduler,
     SchedulerError,
 )
-from stackops.fleet.settings import Settings
+from stackops.fleet.settings import FleetSettings
 from stackops.fleet.stop import Stop
 
 WHOLE = f"report\n{job.END}\n"
@@ -37,7 +37,7 @@ class Simulated(Scheduler):
     title = "Simulated"
 
     def __init__(self, folder, count, **settings):
-        super().__init__(Settings("sge", **settings), "stackops-abcdef", folder)
+        super().__init__(FleetSettings("sge", **settings), "stackops-abcdef", folder)
         self.clock = Clock()
         self.states = {f"n{n}": HostState(f"n{n}") for n in range(1, count + 1)}
         self.conduct, self.queue, self.results = {}, {}, {}

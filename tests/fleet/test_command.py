@@ -78,7 +78,7 @@ def test_local_under_many_names_says_so_and_is_never_mixed_with_real_answers(sit
     _, text, _ = run("fleet", "--via", "local", "--nodes", "g[1-2]", "--out", "out")
     assert "No other node was checked" in text
     status, _, errors = run("fleet", "-e", "stack", "--out", "out")
-    assert (status, "belongs to a run with --via local" in errors) == (2, True)
+    assert (status, "is from a run with --via local" in errors) == (2, True)
 
 
 def test_finds_the_odd_nodes_and_then_asks_only_the_missing(site, fleet, run):
@@ -96,7 +96,7 @@ def test_finds_the_odd_nodes_and_then_asks_only_the_missing(site, fleet, run):
     report.write_text(report.read_text()[:-500])
     assert faults(fleet()[1]) == odd
     assert asked(site) == ["g3", "g4"]
-    assert "Kept 4 answers from earlier runs" in run("fleet", "-e", "stack", "--out", "out")[1]
+    assert "Reused 4 answers from earlier runs" in run("fleet", "-e", "stack", "--out", "out")[1]
 
     shutil.copytree("out", "before")
     (site / "g1.xml").unlink()
@@ -143,7 +143,7 @@ def test_an_interrupt_keeps_what_has_arrived_and_a_second_run_keeps_out(site, ru
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         wait_for(lambda: Folder(site / "out", "ssh").has_answer("g1"))
-        assert "another stackops fleet is using out" in run(*words)[2]
+        assert "is working on out" in run(*words)[2]
         process.send_signal(number)
         assert "answers of 1 of 2 nodes" in process.communicate(timeout=30)[1]
     assert process.returncode == 130
@@ -182,7 +182,7 @@ def test_dry_run_prints_each_command_and_writes_nothing(site, run):
     ("words", "message"),
     [
         ("--cuda 9.2", "say how to reach the nodes"),
-        ("--via ssh", "give --nodes"),
+        ("--via ssh", "needs --nodes"),
         ("--via lsf", "invalid choice"),
         ("--via pbs", "pbsnodes is not on PATH"),
         ("--via pbs --nodes g1", "qsub is not on PATH"),
@@ -200,7 +200,7 @@ def test_dry_run_prints_each_command_and_writes_nothing(site, run):
         ("-e stack --run", "needs stack installed"),
         ("-e stack --run-only sgem", "nearest: sgemm"),
         ("-e stack --out usual.xml", "is a file"),
-        ("-e stack --out .", "holds other folders"),
+        ("-e stack --out .", "has other directories"),
         ("-e stack --out /proc/none", "/proc/none"),
     ],
 )

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from stackops.compat.check_records import PassedCheck, RunRecord
 from stackops.compat.measurement import Measurement
 from stackops.compat.node import Gpu, Node
 from stackops.fleet import run_record
 from stackops.fleet.folder import Folder
 from stackops.fleet.review import review
-from stackops.fleet.run_record import Passed, RunRecord
-from stackops.fleet.survey import neighbours
+from stackops.fleet.sweep import neighbours
 from support.fleet_made import node
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -57,7 +57,9 @@ def save(path, *records):
 
 
 def measured(host, *measurements):
-    return RunRecord((host,), "r", passed=[Passed("sgemm", "cuda@9.2")], measurements=measurements)
+    return RunRecord(
+        (host,), "r", passed=[PassedCheck("sgemm", "cuda@9.2")], measurements=measurements
+    )
 
 
 def test_a_slow_gpu_is_named_and_another_model_is_not(tmp_path):
@@ -86,14 +88,14 @@ def test_two_nodes_are_too_few_to_call_one_slow(tmp_path):
 def test_pairs_name_their_transport_and_a_slow_one_both_nodes(tmp_path):
     def pair(first, second, microseconds):
         latency = Measurement("mpi-pair", "mpi", None, "", "latency", microseconds, "us", "lower")
-        passed = [Passed("mpi-pair", "mpi", "rdma (mlx5_0)")]
+        passed = [PassedCheck("mpi-pair", "mpi", "rdma (mlx5_0)")]
         return RunRecord((first, second), "r", passed=passed, measurements=[latency])
 
     alone = (RunRecord((host,), "r") for host in "abcdef")
     nodes = save(tmp_path, *alone, pair("a", "b", 1.1), pair("c", "d", 9), pair("e", "f", 1.2))
     slow, passed = found(nodes, tmp_path)
     assert slow[1:3] == ("slower-than-peers", ("c", "d"))
-    assert passed[3] == "mpi-pair with mpi: 3 pairs over rdma (mlx5_0); median latency 1.2 us"
+    assert passed[3] == "mpi-pair passed on 3 pairs over rdma (mlx5_0); median latency 1.2 us"
     assert found([node("d.example")], tmp_path / "d")[0][2] == ("d.example",)
 
 
@@ -101,7 +103,7 @@ def test_the_committed_example_is_read_and_written_alike(tmp_path):
     (tmp_path / "g0001").mkdir()
     example = shutil.copy(FORMATS / "run-checks-v1.json", tmp_path / "g0001" / "run-checks.json")
     (record,) = run_record.read_all(tmp_path / "g0001")
-    assert json.loads(record.to_json()) == json.loads(example.read_text())
+    assert json.loads(run_record.FORMAT.text(record.as_json())) == json.loads(example.read_text())
     assert [row[:2] for row in found([node("g0001")], tmp_path)] == [
         ("fail", "wrong-result"),
         ("ok", "check-passed"),

@@ -21,7 +21,7 @@ from stackops.fleet.scheduler import (
     QueueFull,
     SchedulerError,
 )
-from stackops.fleet.settings import Settings
+from stackops.fleet.settings import FleetSettings
 from stackops.fleet.sge import GridEngine
 from stackops.fleet.slurm import Slurm
 from support.runs_stacks import write_program
@@ -91,7 +91,7 @@ def replay(tmp_path, monkeypatch):
 @pytest.fixture
 def make(tmp_path):
     def make(kind, *options, pair_options=()):
-        return kind(Settings("via", options, pair_options), NAME, tmp_path)
+        return kind(FleetSettings("via", options, pair_options), NAME, tmp_path)
 
     return make
 

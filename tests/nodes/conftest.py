@@ -4,7 +4,7 @@ from stackops.compat.build import Build
 from stackops.compat.facts import Facts
 from stackops.compat.finding import verdict
 from stackops.compat.node_rules import judge_node
-from stackops.nodes.saved import read_nodes
+from stackops.nodes.saved_output import read_nodes
 
 FACTS = Facts()
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from stackops.nodes import collector, live
-from stackops.nodes.saved import parse_node
+from stackops.nodes.saved_output import parse_node
 from support import tools
 from support.nodes_made import V100, smi_xml, stand_in_smi
 from support.nodes_pastes import NO_DRIVER
@@ -135,12 +135,14 @@ def test_the_toolkit_behind_a_wrapper_script(tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin" / "nvcc").write_text(  # a stand-in
         "#!/bin/sh\necho 'Cuda compilation tools, release 12.4, V12.4.131'\n"
-        "[ $1 = --dryrun ] && echo '#$ TOP=/apps/cuda/12.4/bin/..' >&2\n"
+        f"[ $1 = --dryrun ] && echo '#$ TOP={tmp_path}/12.4' >&2\n"
     )
     (tmp_path / "bin" / "nvcc").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    version, prefix = live.toolkit_on_path()
-    assert (version, str(prefix)) == ("12.4.131", "/apps/cuda/12.4")
+    (tmp_path / "12.4" / "include").mkdir(parents=True)
+    (tmp_path / "12.4" / "include" / "cuda.h").touch()
+    found = live.toolkit_on_path()
+    assert (found.version, found.prefix) == ("12.4.131", tmp_path / "12.4")
     monkeypatch.setenv("PATH", str(tmp_path))
     assert live.toolkit_on_path() is None
 
@@ -152,7 +154,7 @@ def test_the_script_carries_its_time_limit(stackops):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["--timeout", "0"], "not a whole number from 1 to 3600"),
+        (["--timeout", "0"], "is not a time"),
         (["--script", "-o", "/dev/full"], "cannot write /dev/full: No space left"),
         (["-o", "/proc/nowhere/"], "/proc/nowhere"),
     ],

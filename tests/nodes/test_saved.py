@@ -12,7 +12,7 @@ import pytest
 
 from stackops.base.errors import StackopsError
 from stackops.nodes import collector
-from stackops.nodes.saved import read_nodes
+from stackops.nodes.saved_output import read_nodes
 from support.nodes_made import H100, V100, node_report, smi_xml
 from support.nodes_pastes import DAMAGE, NO_DRIVER, dmesg, table
 

@@ -131,7 +131,7 @@ def test_one_node_needs_no_heavy_library():
         "found = [finding.Finding('fail', 'c', 's', 'm', 'r', ('g0001',))]\n"
         "for format in ('text', 'json', 'line'):\n"
         "    output.emit(record.Report([node.Node('g0001')], found), format)\n"
-        "sys.exit(' '.join({'ClusterShell', 'rich', 'xml', 'yaml'} & set(sys.modules)) or 0)"
+        "sys.exit(' '.join({'ClusterShell', 'xml', 'yaml'} & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from stackops.base.errors import StackopsError
+from stackops.compat.baseline_rules import compare
 from stackops.compat.measurement import Measurement
-from stackops.runs.baseline import compare, read_baseline
+from stackops.runs.baseline import read_baseline
 from support.runs_stacks import faults, node_with, run_on
 
 EXAMPLE = Path(__file__).parents[1] / "formats" / "baseline-v1.json"
@@ -70,10 +71,10 @@ def test_a_baseline_saved_on_windows_is_the_same(tmp_path, encoding):
     [
         (lambda text: "", "is empty"),
         (lambda text: text[:200], "not valid JSON"),
-        (lambda text: "\0\1", "binary"),
+        (lambda text: "\0\1", "not valid JSON"),
         (lambda text: "[]", "not a baseline"),
         (lambda text: text.replace('"metric"', '"metrik"'), "nearest: metric"),
-        (lambda text: text.replace('"schema": 1', '"schema": 2'), "format that this stackops"),
+        (lambda text: text.replace('"schema": 1', '"schema": 2'), "A newer stackops"),
         (lambda text: text.replace('"value": ', '"value": -', 1), "value"),
         (lambda text: re.sub(r'"value": [0-9.]+', '"value": NaN', text), "NaN"),
     ],

@@ -1,5 +1,4 @@
 import os
-import sys
 import time
 from pathlib import Path
 
@@ -44,7 +43,5 @@ def test_a_missing_program_is_an_answer(tmp_path):
     assert "No such file" in answer.get("error")
 
 
-def test_a_check_ends_by_itself_when_stackops_is_gone():
-    code = "import signal; print('stackops: left', signal.alarm(0))"
-    answer = run_child([sys.executable, "-c", code], os.environ, 30)
-    assert 0 < int(answer.get("left")) <= 36
+def test_a_rank_on_another_host_is_told_when_to_end():
+    assert shell("echo stackops: life $STACKOPS_CHECK_SECONDS").get("life") == "36"

@@ -46,11 +46,11 @@ def torch_lock(cuda, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "gpus", "expected", "words"),
     [
-        ("pass", 2, [], "right on each of 2 GPUs"),
+        ("pass", 2, [], "correct on each of 2 GPUs"),
         ("self.value += self.gpu", 2, [("fail", "wrong-result")], "on GPU 1 differs"),
         ("raise RuntimeError('invalid device function')", 2, [("fail", "no-kernel-image")], ""),
         ("raise KeyError('odd')", 2, [("fail", "check-failed")], "KeyError: 'odd'"),
-        ("pass", 0, [("unknown", "gpu-not-checked")], "right on the CPU"),
+        ("pass", 0, [("unknown", "gpu-not-checked")], "correct on the CPU"),
         ("raise ImportError('libcuda.so.1: absent')", 0, [("unknown", "gpu-not-checked")], ""),
     ],
 )
@@ -80,7 +80,7 @@ def test_mxnet_1_2_through_its_c_interface(tmp_path):
     (tmp_path / "lib").symlink_to(tools.wheel("mxnet==1.2.0", *old) / "mxnet")
     lock = write_lock(tmp_path / "x.lock", package("mxnet", "1.2.0", tmp_path))
     (finding,), _ = run_on(node_with(0), lock)
-    assert finding.message == "mxnet@1.2.0, framework: a matrix product is right on the CPU"
+    assert finding.message == "mxnet@1.2.0, framework: a matrix product is correct on the CPU"
 
 
 @pytest.mark.integration
@@ -92,6 +92,6 @@ def test_pytorch_and_caffe2_of_2019_on_the_cpu(tmp_path):
     lock = write_lock(tmp_path / "x.lock", package("python", "3.7", prefix), *builds)
     findings, _ = run_on(node_with(0), lock)
     assert [each.message for each in findings] == [
-        "pytorch@1.1.0, framework: a matrix product is right on the CPU",
-        "caffe2@1.1.0, framework: a matrix product is right on the CPU",
+        "pytorch@1.1.0, framework: a matrix product is correct on the CPU",
+        "caffe2@1.1.0, framework: a matrix product is correct on the CPU",
     ]

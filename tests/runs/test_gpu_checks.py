@@ -106,7 +106,7 @@ def test_all_reduce_with_either_nccl(cuda, tmp_path, monkeypatch, major):
     lock = write_lock(tmp_path / "x.lock", cuda, nccl)
     findings, extra = run_on(node_with(2), lock, "--run-only", "nccl")
     assert faults(findings) == []
-    assert "an all-reduce over 2 GPUs is right" in findings[1].message
+    assert "an all-reduce over 2 GPUs is correct" in findings[1].message
     assert [each["metric"] for each in extra["measurements"]] == ["all-reduce"]
     monkeypatch.setenv("STAND_IN_FAULT", "flip")
     findings, _ = run_on(node_with(2), lock, "--run-only", "nccl")
@@ -123,7 +123,7 @@ def test_without_a_gpu_nothing_is_compiled_and_nothing_passes(tmp_path):
     lock = write_lock(tmp_path / "x.lock", package("cuda", "13.0.2", tmp_path))
     findings, extra = run_on(node_with(0), lock)
     assert [(each.status, each.cause) for each in findings] == [("unknown", "gpu-not-checked")]
-    assert "(devices, kernel, copy, sgemm)" in findings[0].message
+    assert "did not run: devices, kernel, copy, sgemm" in findings[0].message
     assert set(statuses(extra).values()) == {"skipped"}
 
 

@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from stackops.compat.build import Build
-from stackops.compat.stack import Stack
 from stackops.runs import compiler
 from stackops.runs.compiler import SOURCES
 from support import tools
@@ -69,7 +68,7 @@ def counted_mpi(tmp_path, monkeypatch):
     wrapper = tmp_path / "mpi" / "bin" / "mpicc"
     write_program(wrapper, 'echo run >> "$0.runs"; touch stackops-mpi-check')
     mpi = Build("openmpi", "4.1.8", prefix=str(tmp_path / "mpi"))
-    return wrapper, lambda: compiler.mpi_program(mpi, None, Stack("test", (mpi,)))
+    return wrapper, lambda: compiler.mpi_program(mpi, None, os.environ)
 
 
 def test_a_program_is_compiled_again_only_when_its_compiler_changes(counted_mpi):

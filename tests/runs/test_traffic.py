@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from stackops.runs.child import Answer
+from stackops.compat.check_records import Answer
 from stackops.runs.compiler import SOURCES
 
 DRIVER = """

@@ -6,11 +6,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from stackops.cli import Parser
+from stackops.commands.parser import Parser
+from stackops.commands.run_options import add_run_options, run_request
 from stackops.compat.facts import Facts
 from stackops.compat.node import Gpu, Node
-from stackops.runs.checks import add_run_options, run_checks
+from stackops.report.record import Report
 from stackops.runs.compiler import SOURCES
+from stackops.runs.suite import with_checks
 from stackops.stack.select import from_lock
 from support import tools
 
@@ -76,7 +78,9 @@ def run_on(node, lock, *words):
     """The findings and the further JSON fields of `verify --run WORDS` on `node`."""
     parser = Parser()
     add_run_options(parser)
-    return run_checks(from_lock(lock), node, Facts(), parser.parse_args(list(map(str, words))))
+    request = run_request(parser.parse_args(["--run", *map(str, words)]))
+    report = with_checks(Report([node], []), from_lock(lock), Facts(), request)
+    return report.findings, report.extra
 
 
 def faults(findings):

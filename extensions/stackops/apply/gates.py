@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from stackops.base.errors import StackopsError
 from stackops.base.messages import some
-from stackops.binaries.installed import Installation
 from stackops.compat import plan_rules
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
@@ -27,6 +25,7 @@ from stackops.plan.releases import Releases, machine_of
 from stackops.preflight.host import readiness
 from stackops.site.module_rules import Rules
 from stackops.stack import spack_yaml
+from stackops.verdicts.of_files import check_files
 
 
 def require_unchanged(plan: SavedPlan) -> None:
@@ -106,15 +105,7 @@ def of_builds(
 ) -> list[Finding]:
     """verify's findings on the added builds, from their installed files."""
     new = part(stack, added)
-    files = Installation(new)
-    findings = judge(nodes, new.runtime, facts, files.contents())
+    contents, of_files = check_files(replace(new, staged=True))
+    findings = judge(nodes, new.runtime, facts, contents)
     labels = {build.label for build in new.runtime}
-    counted, _ = attribution.split(judge(nodes, [], facts), findings, labels, ())
-    faults = [_with_own_remedy(fault) for fault in files.faults()]
-    return counted + (faults or [files.summary()])
-
-
-def _with_own_remedy(fault: Finding) -> Finding:
-    """The environment does not have these builds yet, so verify's way to redo one would fail."""
-    again = r"`spack uninstall -y \1`, and apply the plan again"
-    return replace(fault, remedy=re.sub(r"`spack -e .* --overwrite (/\w+)`", again, fault.remedy))
+    return attribution.split(judge(nodes, [], facts), findings, labels, ())[0] + of_files

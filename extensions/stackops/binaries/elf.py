@@ -22,7 +22,7 @@ _MOST_TABLE_BYTES = 64 << 20
 _LONGEST_STRING = 1 << 16
 
 
-class Section(NamedTuple):
+class SectionHeader(NamedTuple):
     name_offset: int
     kind: int
     offset: int
@@ -34,7 +34,11 @@ class Linkage(NamedTuple):
     """The libraries that a file needs, and the folders that it names for them."""
 
     needed: tuple[str, ...] = ()
-    folders: tuple[str, ...] = ()
+    #: Searched before LD_LIBRARY_PATH, also for the libraries that this file loads.
+    #: The loader ignores it when there is a RUNPATH.
+    rpath: tuple[str, ...] = ()
+    #: Searched after LD_LIBRARY_PATH, and only for this file's own needs.
+    runpath: tuple[str, ...] = ()
 
 
 class Elf:
@@ -58,15 +62,15 @@ class Elf:
             raise Damaged(f"is damaged: {what} is implausibly large")
         return self._span.read(offset, size, what)
 
-    def _read_sections(self, offset: int, count: int) -> list[Section]:
+    def _read_sections(self, offset: int, count: int) -> list[SectionHeader]:
         # A file with very many sections keeps their number in the first entry.
         first = self._span.unpack(self._entry, offset, "the section table")
         if self._names_index == _EXTENDED_INDEX:
             self._names_index = first[6]
         table = self._table(offset, (count or first[5]) * self._entry.size, "the section table")
-        return [Section(e[0], e[1], e[4], e[5], e[6]) for e in self._entry.iter_unpack(table)]
+        return [SectionHeader(e[0], e[1], e[4], e[5], e[6]) for e in self._entry.iter_unpack(table)]
 
-    def _section(self, index: int) -> Section:
+    def _section(self, index: int) -> SectionHeader:
         if index >= len(self.sections):
             raise Damaged("is damaged: it refers to a section that it doesn't have")
         return self.sections[index]
@@ -83,7 +87,7 @@ class Elf:
             if strings.startswith(wanted, section.name_offset):
                 yield content
 
-    def _string(self, table: Section, offset: int) -> str:
+    def _string(self, table: SectionHeader, offset: int) -> str:
         for size in (256, _LONGEST_STRING):
             text, end, _ = self._span.peek(table.offset + offset, size).partition(b"\0")
             if end:
@@ -96,14 +100,13 @@ class Elf:
             return Linkage()
         size = section.size - section.size % self._dynamic_entry.size
         strings = self._section(section.link)
-        needed, folders = [], []
+        found: dict[int, list[str]] = {_NEEDED: [], _RPATH: [], _RUNPATH: []}
         for tag, value in self._dynamic_entry.iter_unpack(
             self._table(section.offset, size, "the dynamic section")
         ):
             if tag == 0:
                 break
-            if tag == _NEEDED:
-                needed.append(self._string(strings, value))
-            elif tag in (_RPATH, _RUNPATH):
-                folders += self._string(strings, value).split(":")
-        return Linkage(tuple(needed), tuple(folders))
+            if tag in found:
+                text = self._string(strings, value)
+                found[tag] += [text] if tag == _NEEDED else text.split(":")
+        return Linkage(*map(tuple, found.values()))

@@ -19,11 +19,7 @@ class Loader:
 
     def __init__(self) -> None:
         self._listings: dict[str, frozenset[str]] = {}
-        self._everywhere = [
-            *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")),
-            *library_folders("/usr"),
-            *library_folders("/"),
-        ]
+        self._defaults = [*library_folders("/usr"), *library_folders("/")]
 
     def _has(self, folder: str, name: str) -> bool:
         if folder not in self._listings:
@@ -50,16 +46,24 @@ class Loader:
             self._has(folder, name) for folder in self._cached_folders
         )
 
-    def missing(self, file: Linked, module_folders: Sequence[str]) -> list[str]:
-        """`module_folders` are those that loading the build's module would add."""
-        origin = os.path.dirname(file.path)
-        own = [
-            folder.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)
-            for folder in file.linkage.folders
-        ]
-        folders = [*own, *module_folders, *self._everywhere]
-        return [
-            name
-            for name in file.linkage.needed
-            if not name.startswith(_DRIVER_LIBRARIES) and not self._finds(name, folders)
-        ]
+    def missing(self, files: Sequence[Linked], library_path: str) -> dict[str, list[str]]:
+        """The libraries that one build's files would not find, each with the files that need it."""
+        # A plug-in finds what its program has loaded already, and uses that program's RPATH.
+        own = {os.path.basename(file.path) for file in files}
+        with_rpath = (file for file in files if not file.linkage.runpath)
+        inherited = dict.fromkeys(d for f in with_rpath for d in _expanded(f, f.linkage.rpath))
+        shared = [*filter(None, library_path.split(":")), *self._defaults]
+        users: dict[str, list[str]] = {}
+        for file in files:
+            needed, rpath, runpath = file.linkage
+            folders = [*_expanded(file, runpath or rpath), *shared]
+            folders += inherited if not runpath and ".so" in os.path.basename(file.path) else ()
+            for name in (name for name in needed if name not in own):
+                if not name.startswith(_DRIVER_LIBRARIES) and not self._finds(name, folders):
+                    users.setdefault(name, []).append(file.path)
+        return users
+
+
+def _expanded(file: Linked, folders: Sequence[str]) -> list[str]:
+    origin = os.path.dirname(file.path)
+    return [each.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for each in folders]

@@ -23,7 +23,7 @@ def _main_libraries(files: Sequence[Linked]) -> list[Linked]:
     return [
         file
         for file in files
-        if os.path.basename(file.path).startswith(("libmpi.", "libmpich.")) and not file.problem
+        if os.path.basename(file.path).startswith(("libmpi.", "libmpich.")) and not file.failure
     ]
 
 

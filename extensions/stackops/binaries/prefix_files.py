@@ -10,16 +10,19 @@ from typing import NamedTuple
 from stackops.binaries import elf
 from stackops.binaries.span import Damaged, Span
 from stackops.compat.build import Build
+from stackops.compat.contents import Binary
 
 # Nothing in these is loaded in a user's run.
 _SKIPPED = {".spack", "__pycache__", "compat", "include", "samples", "share", "src", "stubs"}
 _PROGRAM_FOLDERS = {"bin", "sbin", "libexec"}
+_MAIN_FILES = {"toolkit": ("nvcc", "cudart"), "mpi": ("mpirun", "mpi")}
 
 
 class Linked(NamedTuple):
     path: str
     linkage: elf.Linkage
-    problem: str | None = None
+    #: Set if the file is damaged or unreadable.
+    failure: Binary | None = None
 
 
 def library_folders(prefix: str) -> list[str]:
@@ -47,13 +50,7 @@ def _walk(folder: str, programs: bool = False) -> Iterator[str]:
 
 def _by_name(build: Build, prefix: str) -> list[str]:
     """An external shares its prefix, and a toolkit has optional tools: take the main files."""
-    program, library = (
-        ("nvcc", "cudart")
-        if build.name == "cuda"
-        else ("mpirun", "mpi")
-        if build.role == "mpi"
-        else (build.name, build.name)
-    )
+    program, library = _MAIN_FILES.get(build.role, (build.name, build.name))
     patterns = [
         f"{escape(prefix)}/bin/{program}",
         *(f"{escape(folder)}/lib{library}.so*" for folder in library_folders(prefix)),
@@ -68,14 +65,12 @@ def _linked(path: str) -> Linked | None:
             span = Span(file.fileno(), os.fstat(file.fileno()).st_size)
             is_elf = span.peek(0, len(elf.MAGIC)) == elf.MAGIC
             return Linked(path, elf.Elf(span).linkage()) if is_elf else None
-    except Damaged as damage:
-        return Linked(path, elf.Linkage(), str(damage))
-    except OSError as error:
-        return Linked(path, elf.Linkage(), f"cannot be read: {error.strerror}")
+    except (Damaged, OSError) as error:
+        return Linked(path, elf.Linkage(), Binary.failed(path, error))
 
 
 def linked_files(build: Build) -> list[Linked]:
     """The programs and shared libraries of an installed build."""
     prefix = str(build.prefix)
-    paths = _by_name(build, prefix) if build.external or build.name == "cuda" else _walk(prefix)
+    paths = _by_name(build, prefix) if build.external or build.role == "toolkit" else _walk(prefix)
     return [linked for path in paths if (linked := _linked(path))]

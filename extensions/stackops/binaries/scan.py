@@ -6,26 +6,16 @@ import os
 import stat
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from stackops.base.errors import StackopsError
 from stackops.binaries.gpu_code import HEAD_BYTES, is_binary, read_gpu_code
 from stackops.binaries.span import Damaged, Span
-from stackops.compat.code_rules import GpuCode
+from stackops.compat.contents import Binary
 
 _ZIP = b"PK\x03\x04"
 _WHEEL_SUFFIXES = (".whl", ".egg")
-_KINDS = "executables, libraries, objects, fat binaries, cubins, .ptx files, wheels and folders"
-
-
-class Binary(NamedTuple):
-    #: A member of a wheel is WHEEL!MEMBER.
-    path: str
-    code: GpuCode = GpuCode()
-    #: Why it could not be read; completes "PATH ...".
-    problem: str | None = None
-    #: The user named this very file, so it is listed even without GPU code.
-    named: bool = False
+_KINDS = "executables, libraries, objects, fat binaries, cubins, .ptx files, wheels and directories"
 
 
 def _in_zip(path: str, file: BinaryIO, size: int, named: bool) -> list[Binary]:
@@ -65,10 +55,8 @@ def read_file(path: str, named: bool = False) -> list[Binary]:
             # A linker script is named like a library too, but it is text.
             if _named_like_a_binary(path) and (span.size < HEAD_BYTES or b"\0" in head):
                 raise Damaged("is empty" if not head else "is damaged: it has no valid header")
-    except Damaged as damage:
-        return [Binary(path, problem=str(damage), named=named)]
-    except OSError as error:
-        return [Binary(path, problem=f"cannot be read: {error.strerror}", named=named)]
+    except (Damaged, OSError) as error:
+        return [Binary.failed(path, error, named)]
     return []
 
 
@@ -92,7 +80,7 @@ def _in_tree(root: str, seen: set[tuple[int, int]]) -> Iterator[Binary]:
         except OSError as error:
             # A link to nothing holds no code.
             if isinstance(error, PermissionError) or not os.path.islink(path):
-                yield Binary(path, problem=f"cannot be read: {error.strerror}")
+                yield Binary.failed(path, error)
 
 
 def scan_paths(paths: Sequence[str]) -> list[Binary]:

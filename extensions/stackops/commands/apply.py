@@ -17,7 +17,7 @@ from stackops.apply import applying, undoing
 from stackops.base import paths
 from stackops.base.errors import StackopsError
 from stackops.commands import options
-from stackops.commands.plan import add_solve_timeout, has_site_file
+from stackops.commands.run_options import add_run_options, run_request
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.node import Node
@@ -27,7 +27,6 @@ from stackops.plan import plan_file
 from stackops.plan.plan_file import SavedPlan
 from stackops.report.output import emit
 from stackops.report.record import Report, Section
-from stackops.runs.checks import add_run_options, run_checks
 from stackops.site.module_rules import load_rules
 from stackops.site.site_facts import load_facts
 from stackops.stack import select
@@ -60,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-unknown", action="store_true", help="continue even if something cannot be checked"
     )
-    add_solve_timeout(parser)
+    options.add_solve_timeout(parser)
     options.add_node_options(
         parser, default="the nodes that the plan was made for, which are read again"
     )
@@ -69,16 +68,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _nodes(args: argparse.Namespace, plan: SavedPlan, facts: Facts) -> list[Node]:
-    if not options.names_nodes(args):
-        if "-" in plan.nodes.get("from", ()):
-            raise StackopsError("the plan read its nodes from stdin; give them again with --from")
+    if not any(choice := options.node_choice(args)):
         source = plan.nodes
-        args.saved, args.driver, args.gpu = (
-            source.get("from"),
-            source.get("driver"),
-            source.get("gpus"),
+        choice = options.NodeChoice(
+            source.get("from", ()), source.get("driver"), source.get("gpus", ())
         )
-    return options.nodes_for(args, facts, plan.folder, default_site=has_site_file(plan.folder))
+        if "-" in choice.saved:
+            raise StackopsError("the plan read its nodes from stdin; give them again with --from")
+    return options.chosen_nodes(choice, facts, plan.folder, prefer_site=True)
 
 
 def _emit(report: Report, changes: Sequence[Difference], format: str) -> int:
@@ -117,12 +114,14 @@ def run(args: argparse.Namespace) -> int:
         raise StackopsError("name a plan that `stackops plan -o PLAN` saved")
 
     facts = load_facts()
-    nodes = _nodes(args, plan, facts)
+    nodes, request = _nodes(args, plan, facts), run_request(args)
 
     def run_programs(added: Stack) -> list[Finding]:
         from stackops.nodes.live import this_node
+        from stackops.runs.suite import with_checks
 
-        return run_checks(added, this_node(facts), facts, args)[0]
+        assert request
+        return list(with_checks(Report([this_node(facts)], []), added, facts, request).findings)
 
     settings = applying.ApplyOptions(
         root=Path(os.path.abspath(args.root)) if args.root else None,
@@ -130,7 +129,7 @@ def run(args: argparse.Namespace) -> int:
         rules=load_rules(),
         solve_seconds=args.solve_timeout,
         allow_unknown=args.allow_unknown,
-        run=run_programs if args.run else None,
+        run=run_programs if request else None,
     )
     outcome = applying.apply(plan, nodes, facts, settings)
     result = "applied" if outcome.applied else "not applied"

@@ -1,6 +1,7 @@
-"""List the GPU code in binaries, and say for each GPU whether it gets native code, PTX or neither.
+"""List the GPU code in binaries, and say whether each GPU gets native code, PTX or neither.
 
-Reads executables, libraries, objects, wheels and whole trees. It needs no toolkit and runs nothing.
+It reads executables, libraries, object files, wheels and whole directories. It needs no CUDA
+toolkit, and it does not run the files.
 """
 
 from __future__ import annotations
@@ -8,7 +9,6 @@ from __future__ import annotations
 import argparse
 import os
 
-from stackops.binaries.audit import audit_report
 from stackops.binaries.scan import scan_paths
 from stackops.commands import options
 from stackops.compat.facts import Facts
@@ -16,6 +16,7 @@ from stackops.compat.node import Node
 from stackops.report.output import emit
 from stackops.site.site_facts import load_facts
 from stackops.stack import select
+from stackops.verdicts.of_binaries import audit_report
 
 EXAMPLE = """\
   stackops audit /apps/gromacs
@@ -24,7 +25,7 @@ EXAMPLE = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="+", help="a file or a folder")
+    parser.add_argument("paths", metavar="PATH", nargs="+", help="a file or a directory")
     options.add_node_options(parser)
     parser.add_argument("-e", "--env", metavar="NAME|DIR", help="the environment for --site")
     options.add_format_option(parser)
@@ -38,9 +39,10 @@ def _may_have_gpu() -> bool:
 
 def _nodes(args: argparse.Namespace, facts: Facts) -> list[Node]:
     folder = select.environment_folder(args.env) if args.env is not None else None
-    if options.names_nodes(args):
-        return options.nodes_for(args, facts, folder)
-    return [n for n in options.nodes_for(args, facts, folder) if n.gpus] if _may_have_gpu() else []
+    if any(choice := options.node_choice(args)):
+        return options.chosen_nodes(choice, facts, folder)
+    here = options.chosen_nodes(choice, facts, folder) if _may_have_gpu() else []
+    return [node for node in here if node.gpus]
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,29 +1,25 @@
 """Save what this node reports about its GPUs, driver and CUDA libraries.
 
-The report is for `stackops verify --from`. Collecting changes nothing and needs no root.
+Give the report to `stackops verify --from`. This command changes nothing and does not need root.
 """
 
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import sys
 from pathlib import Path
 
-from stackops.base import files
+from stackops.base import files, messages
 from stackops.base.errors import StackopsError, printable
+from stackops.commands import values
 from stackops.nodes import collector, live
 
 EXAMPLE = """\
   stackops collect > g0001.txt
   stackops collect -o /shared/nodes/
   stackops collect --script | ssh g0002 sh > g0002.txt"""
-
-
-def _seconds(word: str) -> int:
-    if not (word.isascii() and word.isdigit() and 0 < int(word[:9]) <= 3600):
-        raise argparse.ArgumentTypeError(f"'{word}' is not a whole number from 1 to 3600")
-    return int(word)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,13 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--script",
         action="store_true",
-        help="print the POSIX sh collector, for a node that has nothing installed",
+        help="print a POSIX sh script that does the same, for a node without stackops",
     )
     parser.add_argument(
         "--timeout",
-        metavar="SECONDS",
-        type=_seconds,
-        help=f"the time limit of each probe (default: {collector.PROBE_SECONDS})",
+        metavar="TIME",
+        type=values.seconds,
+        help=f"the time limit of each command that it runs (default: {collector.PROBE_SECONDS}s)",
     )
 
 
@@ -55,16 +51,17 @@ def _destination(out: str, script: bool) -> Path:
 
 
 def run(args: argparse.Namespace) -> int:
+    seconds = args.timeout and math.ceil(args.timeout)
     if args.script:
-        text = collector.script(args.timeout or collector.PROBE_SECONDS)
+        text = collector.script(seconds or collector.PROBE_SECONDS)
     else:
-        text = printable(live.collect(args.timeout))
+        text = printable(live.collect(seconds))
         if not collector.is_whole(text):
-            raise StackopsError("the collector was stopped before its report was whole")
+            raise StackopsError("the collector was stopped before its report was complete")
     if args.out in (None, "-"):
         sys.stdout.write(text)
     else:
         path = _destination(args.out, args.script)
         files.write_whole(path, text)
-        print(f"Saved {printable(str(path))}", file=sys.stderr)
+        messages.say(f"Saved {path}")
     return 0

@@ -1,12 +1,12 @@
-"""Print completion of commands, options, environments and formats for a shell."""
+"""Print a script that lets the Tab key complete commands, options and environment names."""
 
 from __future__ import annotations
 
 import argparse
 import shlex
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-from stackops import cli
+from stackops.commands.parser import Parser
 from stackops.stack.select import named_environments
 
 EXAMPLE = """\
@@ -33,17 +33,7 @@ complete -o default -F _stackops stackops"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", choices=("bash", "zsh"))
-
-
-def _parsers(
-    typed: str, parser: argparse.ArgumentParser
-) -> Iterator[tuple[str, list[argparse.Action]]]:
-    yield typed, parser._actions
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for name, below in action.choices.items():
-                yield from _parsers(f"{typed} {name}", below)
+    parser.add_argument("shell", choices=("bash", "zsh"), help="the shell that will run it")
 
 
 def _branch(pattern: str, offers: list[str]) -> str:
@@ -52,18 +42,23 @@ def _branch(pattern: str, offers: list[str]) -> str:
     return f"        {pattern}) offers={shlex.quote(' '.join(plain))} ;;"
 
 
-def _script() -> str:
-    commands = dict(
-        each for name in cli.COMMANDS for each in _parsers(f" {name}", cli.command_parser(name))
-    )
+def _script(parsers: Sequence[Parser]) -> str:
+    commands = {
+        each.prog.removeprefix("stackops"): each
+        for parser in parsers
+        for each in parser.with_subcommands()
+    }
     values = [_branch("|".join(f"*' {o}'" for o in _ENVIRONMENT_OPTIONS), [*named_environments()])]
     words = [
         _branch(":-*", ["--help", "--version", "--extension-path"]),
-        _branch(":*", [*cli.COMMANDS]),
+        _branch(":*", [parser.prog.split()[-1] for parser in parsers]),
     ]
-    for typed, actions in commands.items():
+    for typed, parser in commands.items():
+        actions = parser.arguments
         flags = [flag for action in actions for flag in action.option_strings]
         words.append(_branch(f"'{typed}:-'*", flags))
+        if parser.subcommands:
+            words.append(_branch(f"'{typed}:'*", [*parser.subcommands]))
         for action in (action for action in actions if action.choices):
             choices = [str(choice) for choice in action.choices or ()]
             values += [_branch(f"'{typed} {flag}'", choices) for flag in action.option_strings]
@@ -75,5 +70,5 @@ def _script() -> str:
 def run(args: argparse.Namespace) -> int:
     if args.shell == "zsh":
         print("autoload -Uz compinit bashcompinit; (( $+_comps )) || compinit; bashcompinit")
-    print(_script())
+    print(_script([*args.parsers()]))
     return 0

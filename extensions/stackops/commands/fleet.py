@@ -1,7 +1,8 @@
-"""Collect from many nodes through the site's scheduler or ssh, and judge them.
+"""Check many nodes through the site's scheduler or ssh.
 
-The answers are kept in --out, which `verify --from` and `plan --from` read. Running it again asks
-only the missing nodes. Ctrl-C cancels this run's jobs and keeps what has arrived.
+The nodes' answers are saved in --out, where `verify --from` and `plan --from` can read them. If
+you run it again, it asks only the nodes that have not answered. Ctrl-C cancels the remaining jobs
+and keeps the answers that have arrived.
 """
 
 from __future__ import annotations
@@ -11,29 +12,28 @@ import hashlib
 import shlex
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from stackops.base import ranges
+from stackops.base import messages, ranges
 from stackops.base.errors import StackopsError, printable
 from stackops.base.messages import counted
-from stackops.cli import INTERRUPTED
-from stackops.commands import fleet_options, options
+from stackops.commands import INTERRUPTED, fleet_options, options
+from stackops.commands.run_options import run_request
 from stackops.compat.facts import Facts
-from stackops.compat.finding import Finding, merge
+from stackops.compat.finding import Finding
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
 from stackops.fleet import job, routes
 from stackops.fleet.folder import Folder
-from stackops.fleet.progress import say
-from stackops.fleet.review import review
 from stackops.fleet.stop import Stop
-from stackops.fleet.survey import Checks, Survey
-from stackops.nodes.saved import parse_node
+from stackops.fleet.sweep import Checks, Sweep
+from stackops.nodes.saved_output import parse_node
 from stackops.report.output import emit
-from stackops.report.record import Report
 from stackops.site.site_facts import load_facts
-from stackops.site.site_yaml import Site, read_site, with_site
+from stackops.site.site_yaml import Site
+from stackops.verdicts.of_stack import Files, judge_stack
 
 EXAMPLE = """\
   stackops fleet -e abci --via sge -g GROUP -l rt_F=1 --out fleet
@@ -47,16 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_format_option(parser)
 
 
-def _site(stack: Stack) -> Site | None:
-    path = stack.folder / "site.yaml" if stack.folder else None
-    return read_site(path) if path and path.exists() else None
-
-
 def _named_hosts(args: argparse.Namespace, via: str, site: Site | None) -> list[str]:
     if args.nodes:
         return list(dict.fromkeys(name for text in args.nodes for name in ranges.expand(text)))
     if site and not args.all and via != "local":
-        return [name for group in site.groups for name in group.nodes]
+        return list(site.group_of)
     return []
 
 
@@ -67,7 +62,7 @@ def _nodes(folder: Folder, hosts: Sequence[str], site: Site | None, facts: Facts
         except StackopsError as error:
             return Node(host, unreachable=f"its answer cannot be read: {error}")
 
-    return with_site(map(read, hosts), site) if site else list(map(read, hosts))
+    return site.with_groups(map(read, hosts)) if site else list(map(read, hosts))
 
 
 def _verify_arguments(args: argparse.Namespace, stack: Stack) -> list[str]:
@@ -80,7 +75,7 @@ def _verify_arguments(args: argparse.Namespace, stack: Stack) -> list[str]:
         which = ["--lock", str(stack.lock.absolute())]
     else:
         which = ["--cuda", stack.builds[0].version]
-    timeout = ["--run-timeout", str(args.run_timeout)] if args.run_timeout else []
+    timeout = ["--run-timeout", f"{args.run_timeout:f}"] if args.run_timeout else []
     return [*which, "--format", "json", *timeout]
 
 
@@ -88,7 +83,7 @@ def _scripts(
     args: argparse.Namespace, stack: Stack, site: Site | None, facts: Facts
 ) -> tuple[job.Script, Checks | None]:
     seconds = fleet_options.job_seconds(args)
-    if not fleet_options.runs_checks(args):
+    if not run_request(args):
         return job.node_script(seconds, None), None
     common = _verify_arguments(args, stack)
     # Pairs are made of nodes that passed alone, so mpi-pair brings the check `mpi` with it.
@@ -109,12 +104,12 @@ def _scripts(
     return script, Checks(request, pair_script, judge_saved)
 
 
-def _preview(survey: Survey, hosts: Sequence[str], missing: Sequence[str]) -> Iterator[str]:
+def _preview(sweep: Sweep, hosts: Sequence[str], missing: Sequence[str]) -> Iterator[str]:
     yield f"# {counted(len(missing), 'node')} to ask, of {len(hosts):,}; nothing is submitted"
-    yield from survey.route.preview(survey.script, [(host,) for host in missing])
-    if survey.checks and survey.checks.pair_script:
+    yield from sweep.route.preview(sweep.script, [(host,) for host in missing])
+    if sweep.checks and sweep.checks.pair_script:
         yield "# then the pairs, if every node passes alone"
-        yield from survey.route.preview(survey.checks.pair_script, survey.pairs(hosts, set()))
+        yield from sweep.route.preview(sweep.checks.pair_script, sweep.pairs(hosts, set()))
 
 
 def _notes(folder: Folder, hosts: Sequence[str], asked: Sequence[str]) -> Iterator[str]:
@@ -124,15 +119,15 @@ def _notes(folder: Folder, hosts: Sequence[str], asked: Sequence[str]) -> Iterat
         oldest = min(folder.report_path(host).stat().st_mtime for host in earlier)
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(oldest))
         yield (
-            f"Kept {counted(len(earlier), 'answer')} from earlier runs, the oldest of {when};"
-            " --again asks anew."
+            f"Reused {counted(len(earlier), 'answer')} from earlier runs; the oldest is from"
+            f" {when}. To ask every node again, add --again."
         )
 
 
 def run(args: argparse.Namespace) -> int:
     facts = load_facts()
-    stack = options.chosen_stack(args, facts)
-    site = _site(stack)
+    stack = options.named_stack(args, facts) or options.stack_on_path()
+    site = options.site_of(stack.folder)
     settings = fleet_options.settings(args, site.scheduler if site else {})
     script, checks = _scripts(args, stack, site, facts)
     folder, stop = Folder(Path(args.out), settings.via), Stop()
@@ -140,27 +135,29 @@ def run(args: argparse.Namespace) -> int:
     hosts = route.hosts(_named_hosts(args, settings.via, site), patient=not args.dry_run)
     for host in hosts:
         job.check_host(host)
-    groups = {name: group.name for group in site.groups for name in group.nodes} if site else {}
-    survey = Survey(folder, route, script, checks, args.again, groups)
+    groups = {name: group.name for name, group in site.group_of.items()} if site else {}
+    sweep = Sweep(folder, route, script, checks, args.again, groups)
     if args.dry_run:
-        for line in _preview(survey, hosts, survey.missing(hosts)):
+        for line in _preview(sweep, hosts, sweep.missing(hosts)):
             print(printable(line))
         return 0
 
     with folder.held(), stop.on_signals():
-        missing = survey.missing(hosts)
-        survey.ask_nodes(missing)
+        missing = sweep.missing(hosts)
+        sweep.ask_nodes(missing)
         if not stop.requested:
-            survey.ask_pairs(hosts)
+            sweep.ask_pairs(hosts)
     if stop.requested:
         kept = sum(map(folder.has_answer, hosts))
-        say(
+        messages.progress(
             f"interrupted; {shlex.quote(args.out)} has the answers of {kept:,} of"
             f" {counted(len(hosts), 'node')}. Run it again, without --again, to ask the rest."
         )
         return INTERRUPTED
 
     nodes = _nodes(folder, hosts, site, facts)
-    findings = merge([*judge(nodes, stack.runtime, facts), *review(nodes, [args.out])])
-    notes = [*stack.notes, *_notes(folder, hosts, missing)]
-    return emit(Report(nodes, findings, stack.name, notes, facts=facts), args.format)
+    files: Files = "on-nodes" if checks else "all" if settings.via == "local" else "store"
+    report = judge_stack(stack, nodes, facts, files, [args.out])
+    return emit(
+        replace(report, notes=[*report.notes, *_notes(folder, hosts, missing)]), args.format
+    )

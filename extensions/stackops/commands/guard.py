@@ -1,8 +1,9 @@
 """Print a script that keeps jobs off a node while it fails `stackops verify`.
 
-nhc is a check for LBNL Node Health Check, slurm a health-check program or prolog, and sge a
-Grid Engine load sensor. The script runs this installation of stackops, so the nodes must see it
-and the stack at the same paths. With no stack, it checks the driver and the GPUs alone.
+`nhc` prints a check for LBNL Node Health Check. `slurm` prints a health-check program or prolog.
+`sge` prints a load sensor for Grid Engine. The script runs this installation of stackops, so the
+nodes need stackops and the stack at the same paths as here. Without a stack, the script checks
+only the driver and the GPUs.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ EXAMPLE = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", choices=guard.KINDS, help="what will run the script")
+    parser.add_argument("kind", choices=guard.KINDS, help="the program that will run the script")
     options.add_stack_options(parser)
 
 

@@ -1,17 +1,17 @@
-"""Start a site's own stack in DIR: a spack.yaml like another's, and a site.yaml of your nodes.
+"""Create an environment for your own site in DIR.
 
-GPU targets in the copy are set for these nodes. A copy of `workstation` or `facility` is
-fitted to this machine.
+It copies the spack.yaml of another environment, sets its GPU targets for your nodes, and describes
+those nodes in site.yaml. A copy of `workstation` or `facility` also uses this machine's compiler
+and toolkit.
 """
 
 from __future__ import annotations
 
 import argparse
 import shlex
-import sys
 from pathlib import Path
 
-from stackops.base import ranges
+from stackops.base import messages, ranges
 from stackops.base.errors import StackopsError, printable
 from stackops.commands import options
 from stackops.compat.node import Node
@@ -25,15 +25,14 @@ EXAMPLE = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", type=Path, help="made if it doesn't exist")
+    parser.add_argument("folder", metavar="DIR", type=Path, help="the directory to create it in")
     parser.add_argument(
-        "--like", metavar="ENV", default="workstation", help="the model (default: workstation)"
+        "--like",
+        metavar="ENV",
+        default="workstation",
+        help="the environment to copy (default: workstation)",
     )
     options.add_node_options(parser)
-
-
-def _say(line: str) -> None:
-    print(printable(line), file=sys.stderr)
 
 
 def _answering(nodes: list[Node]) -> list[Node]:
@@ -41,7 +40,7 @@ def _answering(nodes: list[Node]) -> list[Node]:
     if not answering:
         raise StackopsError("none of these nodes gave an answer, so they cannot be described")
     if silent := [node.name for node in nodes if node.unreachable]:
-        _say(f"Left out of site.yaml, since they gave no answer: {ranges.fold(silent)}")
+        messages.say(f"These nodes gave no answer, and are not in site.yaml: {ranges.fold(silent)}")
     return answering
 
 
@@ -49,25 +48,27 @@ def _fit_to_this_machine(folder: Path) -> None:
     from stackops.spack_adapter.process import require_spack
 
     try:
-        require_spack("that")
-        print(f"Fitted it to this machine in local.yaml: {fit(folder, _say)}.")
+        require_spack("this step")
+        messages.result(f"Set it up for this machine in local.yaml: {fit(folder, messages.say)}.")
     except StackopsError as error:
-        _say(f"The stack is not fitted to this machine's compiler and toolkit: {error}.")
+        messages.say(f"It was not set up for this machine's compiler and toolkit: {error}.")
 
 
 def run(args: argparse.Namespace) -> int:
     facts = load_facts()
     model = select.environment_folder(args.like)
     starter.check_free(args.folder)
-    nodes = _answering(options.nodes_for(args, facts, model if args.site else None))
+    nodes = _answering(
+        options.chosen_nodes(options.node_choice(args), facts, model if args.site else None)
+    )
     written = starter.start(args.folder, model, nodes, facts)
     names = ranges.fold(node.name for node in nodes)
-    print(printable(f"Started {args.folder} like {model.name}, for {names}: {', '.join(written)}."))
+    messages.result(f"Created {args.folder} from {model.name}, for {names}: {', '.join(written)}.")
     if can_be_fitted(args.folder):
         _fit_to_this_machine(args.folder.absolute())
     env = printable(shlex.quote(str(args.folder.absolute())))
     print(
-        "Next:",
+        "Next, run these commands:",
         f"spack -e {env} concretize",
         f"stackops verify -e {env} --site",
         f"stackops mirror fill -e {env} && spack -e {env} install",

@@ -3,37 +3,33 @@
 from __future__ import annotations
 
 import argparse
-import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from stackops.base.errors import StackopsError
+from stackops.commands import values
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
 from stackops.report.output import FORMATS
 from stackops.stack import select
 
-_DRIVER = re.compile(r"[0-9]{2,4}(\.[0-9]{1,4}){0,2}")
+if TYPE_CHECKING:
+    from stackops.site.site_yaml import Site
 
-
-def driver_version(word: str) -> str:
-    """An argparse type. R535 is the branch 535."""
-    version = word.strip().lstrip("Rr")
-    if not _DRIVER.fullmatch(version) or int(version.partition(".")[0]) < 100:
-        raise argparse.ArgumentTypeError(
-            f"'{word}' is not a driver version; they look like 396.44, 535.104.05 or 580"
-        )
-    return version
+_SOLVE_SECONDS = 600
 
 
 def add_stack_options(parser: argparse.ArgumentParser, bare_toolkit: bool = True) -> None:
     section = parser.add_argument_group("stack (default: the active environment)")
     choice = section.add_mutually_exclusive_group()
-    choice.add_argument("-e", "--env", metavar="NAME|DIR", help="an environment")
-    choice.add_argument("--lock", metavar="FILE", help="a Spack lock")
+    choice.add_argument("-e", "--env", metavar="NAME|DIR", help="a Spack environment")
+    choice.add_argument("--lock", metavar="FILE", help="a Spack lock file")
     if bare_toolkit:
-        choice.add_argument("--cuda", metavar="VERSION", help="a bare toolkit, such as 12.4")
+        choice.add_argument(
+            "--cuda", metavar="VERSION", help="only this CUDA toolkit, such as 12.4"
+        )
 
 
 def chosen_environment(args: argparse.Namespace) -> Stack | None:
@@ -53,24 +49,19 @@ def named_stack(args: argparse.Namespace, facts: Facts) -> Stack | None:
 
 
 def stack_on_path(nodes: Sequence[Node] = ()) -> Stack:
-    """The toolkit on PATH: of the nodes where they are saved ones, else of this machine.
+    """The toolkit on PATH: of the nodes if they are real ones, else of this machine.
 
     With no toolkit the stack is empty, and the nodes alone count.
     """
-    if nodes and all(node.origin == "saved" for node in nodes):
-        found = {node.nvcc.series for node in nodes if node.nvcc}
-        if len(found) == 1:
-            return select.toolkit_stack(found.pop())
+    found: set[str] = set()
+    if nodes and all(node.origin in ("saved", "live") for node in nodes):
+        live = nodes[0].origin == "live"
+        found = {(live and n.nvcc.build) or n.nvcc.series for n in nodes if n.nvcc}
     else:
         from stackops.nodes.live import toolkit_on_path
 
-        if here := toolkit_on_path():
-            return select.toolkit_stack(here[0], str(here[1]))
-    return Stack("driver and GPUs", ())
-
-
-def chosen_stack(args: argparse.Namespace, facts: Facts) -> Stack:
-    return named_stack(args, facts) or stack_on_path()
+        found = {here.version} if (here := toolkit_on_path()) else found
+    return select.toolkit_stack(found.pop()) if len(found) == 1 else Stack("driver and GPUs", ())
 
 
 def add_node_options(parser: argparse.ArgumentParser, default: str = "this machine") -> None:
@@ -81,36 +72,65 @@ def add_node_options(parser: argparse.ArgumentParser, default: str = "this machi
         metavar="PATH",
         nargs="+",
         action="extend",
-        help="saved output: a file, a folder, a folder of folders, or - for stdin",
+        help="saved output: a file or directory for one node, a directory with a subdirectory for"
+        " each node, or - for standard input",
     )
     section.add_argument(
-        "--driver", metavar="VERSION", type=driver_version, help="a what-if: this driver"
+        "--driver",
+        metavar="VERSION",
+        type=values.driver_version,
+        help="assume a node with this driver",
     )
     section.add_argument(
         "--gpu",
         metavar="NAME",
         nargs="+",
         action="extend",
-        help="a what-if: these GPUs, such as V100, 'gtx 780 ti' or sm_70",
+        help="assume a node with these GPUs, such as V100, 'gtx 780 ti' or sm_70",
     )
-    section.add_argument("--site", action="store_true", help="the environment's site.yaml")
+    section.add_argument(
+        "--site", action="store_true", help="the nodes in the environment's site.yaml"
+    )
 
 
-def names_nodes(args: argparse.Namespace) -> bool:
-    return bool(args.saved or args.driver or args.gpu or args.site)
+class NodeChoice(NamedTuple):
+    """The nodes that a user named. With no field set, none was named."""
+
+    saved: Sequence[str] = ()
+    driver: str | None = None
+    gpus: Sequence[str] = ()
+    site: bool = False
+
+
+def node_choice(args: argparse.Namespace) -> NodeChoice:
+    if bool(args.saved) + bool(args.driver or args.gpu) + args.site > 1:
+        raise StackopsError("choose the nodes in one way: --from, --site, or --driver and --gpu")
+    return NodeChoice(args.saved or (), args.driver, args.gpu or (), args.site)
+
+
+def has_site_file(folder: Path | None) -> bool:
+    return folder is not None and (folder / "site.yaml").exists()
+
+
+def site_of(folder: Path | None) -> Site | None:
+    if not (folder and has_site_file(folder)):
+        return None
+    from stackops.site.site_yaml import read_site
+
+    return read_site(folder / "site.yaml")
 
 
 def _site_nodes(folder: Path | None, facts: Facts) -> list[Node]:
-    from stackops.site import site_yaml
+    from stackops.site.site_yaml import site_nodes
 
     folder = folder or select.active_environment()
     if folder is None:
         raise StackopsError("--site reads an environment's site.yaml; name one with -e")
-    if not (folder / "site.yaml").exists():
-        raise StackopsError(
-            f"{folder} has no site.yaml; give the nodes with --from, or with --driver and --gpu"
-        )
-    return site_yaml.site_nodes(site_yaml.read_site(folder / "site.yaml"), facts)
+    if site := site_of(folder):
+        return site_nodes(site, facts)
+    raise StackopsError(
+        f"{folder} has no site.yaml; give the nodes with --from, or with --driver and --gpu"
+    )
 
 
 def _what_if(driver: str | None, words: Sequence[str], facts: Facts) -> Node:
@@ -126,43 +146,36 @@ def _what_if(driver: str | None, words: Sequence[str], facts: Facts) -> Node:
     return Node("what-if", origin="what-if", driver=driver, gpus=gpus)
 
 
-def _placed(nodes: list[Node], folder: Path | None) -> list[Node]:
-    if not (folder and (folder / "site.yaml").exists()):
-        return nodes
-    from stackops.site import site_yaml
-
-    return site_yaml.with_site(nodes, site_yaml.read_site(folder / "site.yaml"))
-
-
-def saved_nodes(paths: list[str], facts: Facts, folder: Path | None) -> list[Node]:
-    from stackops.nodes.saved import read_nodes
-
-    return _placed(read_nodes(paths, facts), folder)
-
-
-def nodes_for(
-    args: argparse.Namespace, facts: Facts, folder: Path | None, default_site: bool = False
-) -> list[Node]:
-    """The nodes that the options name. `folder` is the environment with their site.yaml."""
-    what_if = bool(args.driver or args.gpu)
-    if bool(args.saved) + what_if + args.site > 1:
-        raise StackopsError("choose the nodes in one way: --from, --site, or --driver and --gpu")
-    if args.saved:
-        return saved_nodes(args.saved, facts, folder)
-    if what_if:
-        return [_what_if(args.driver, args.gpu or (), facts)]
-    if args.site or default_site:
-        return _site_nodes(folder, facts)
-    from stackops.nodes.live import this_node
-
-    return _placed([this_node(facts)], folder)
-
-
 def chosen_nodes(
-    args: argparse.Namespace, facts: Facts, stack: Stack | None, default_site: bool = False
+    choice: NodeChoice, facts: Facts, folder: Path | None, prefer_site: bool = False
 ) -> list[Node]:
-    return nodes_for(args, facts, stack.folder if stack else None, default_site)
+    """`folder` is the environment with their site.yaml, which `prefer_site` makes the default."""
+    if choice.driver or choice.gpus:
+        return [_what_if(choice.driver, choice.gpus, facts)]
+    if choice.saved:
+        from stackops.nodes.saved_output import read_nodes
+
+        nodes = read_nodes(choice.saved, facts)
+    elif choice.site or (prefer_site and has_site_file(folder)):
+        return _site_nodes(folder, facts)
+    else:
+        from stackops.nodes.live import this_node
+
+        nodes = [this_node(facts)]
+    return site.with_groups(nodes) if (site := site_of(folder)) else nodes
+
+
+def add_solve_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--solve-timeout",
+        metavar="TIME",
+        type=values.seconds,
+        default=_SOLVE_SECONDS,
+        help="the time limit of Spack's solver, such as 90s or 20m (default: %(default)ss)",
+    )
 
 
 def add_format_option(parser: argparse.ArgumentParser, formats: Sequence[str] = FORMATS) -> None:
-    parser.add_argument("--format", choices=formats, default="text", help="default: text")
+    parser.add_argument(
+        "--format", choices=formats, default="text", help="the output format (default: text)"
+    )

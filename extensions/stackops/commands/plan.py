@@ -14,7 +14,7 @@ from typing import Any
 
 from stackops.base import messages
 from stackops.base.errors import StackopsError
-from stackops.commands import options
+from stackops.commands import options, values
 from stackops.compat.finding import exit_status
 from stackops.compat.stack import Stack
 from stackops.plan import as_markdown, as_report, as_text, plan_file
@@ -30,25 +30,6 @@ EXAMPLE = """\
   stackops plan -e abci --cuda 12.9 --to-driver 580.82.07 -o plan.json
   stackops plan -e abci --add-gpu H100 --from fleet/
   stackops plan -e abci --retire 8.0 --format markdown"""
-
-_SOLVE_SECONDS = 600
-_LONGEST_SECONDS = 86400
-
-
-def _seconds(word: str) -> float:
-    if not word.replace(".", "", 1).isdecimal() or not 0 < float(word) <= _LONGEST_SECONDS:
-        raise argparse.ArgumentTypeError(f"'{word}' is not a number of seconds, up to a day")
-    return float(word)
-
-
-def add_solve_timeout(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--solve-timeout",
-        metavar="SECONDS",
-        type=_seconds,
-        default=_SOLVE_SECONDS,
-        help="the solver's time limit (default: %(default)s)",
-    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     repeatable("--rebuild", "NAME", "also build this application for the new toolkit (repeatable)")
     change.add_argument(
-        "--to-driver", metavar="VERSION", type=options.driver_version, help="move to this driver"
+        "--to-driver", metavar="VERSION", type=values.driver_version, help="move to this driver"
     )
     repeatable("--add-gpu", "NAME", "add nodes with this GPU (repeatable)")
     repeatable("--retire", "VERSION", "remove a toolkit and its builds (repeatable)")
@@ -78,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--solve", action="store_true", help="also run Spack's solver, to confirm the plan"
     )
-    add_solve_timeout(parser)
+    options.add_solve_timeout(parser)
     parser.add_argument(
         "-o", "--output", metavar="PLAN", type=Path, help="save the plan in this file"
     )
@@ -117,10 +98,6 @@ def _node_source(args: argparse.Namespace) -> dict[str, Any]:
     return {"driver": args.driver, "gpus": args.gpu or []} if args.driver or args.gpu else {}
 
 
-def has_site_file(folder: Path | None) -> bool:
-    return folder is not None and (folder / "site.yaml").exists()
-
-
 def _advice(plan: Plan, path: Path | None) -> str:
     if plan.blocked or plan.change.is_empty:
         return ""
@@ -134,7 +111,7 @@ def _advice(plan: Plan, path: Path | None) -> str:
 def run(args: argparse.Namespace) -> int:
     stack = _stack(args)
     facts = load_facts()
-    nodes = options.chosen_nodes(args, facts, stack, default_site=has_site_file(stack.folder))
+    nodes = options.chosen_nodes(options.node_choice(args), facts, stack.folder, prefer_site=True)
     request = Request(
         cuda=args.cuda,
         external=args.external,

@@ -51,7 +51,7 @@ def _original(args: argparse.Namespace) -> samples.Original:
     from stackops.nodes.live import toolkit_on_path
 
     if toolkit := toolkit_on_path():
-        return samples.in_stack(select.toolkit_stack(toolkit[0], str(toolkit[1])))
+        return samples.in_stack(select.toolkit_stack(toolkit.version, str(toolkit.prefix)))
     raise StackopsError("no samples were found; load their module, or give -e NAME or --source DIR")
 
 

@@ -44,8 +44,8 @@ def run(args: argparse.Namespace) -> int:
     stack = select.from_environment(named[0]) if named else None
     file = stack.folder / "site.yaml" if stack and stack.folder else None
     place = site_yaml.read_site(file) if file and file.exists() else None
-    if options.names_nodes(args):
-        nodes = options.chosen_nodes(args, facts, stack)
+    if any(choice := options.node_choice(args)):
+        nodes = options.chosen_nodes(choice, facts, stack.folder if stack else None)
     elif place:
         nodes = site_yaml.site_nodes(place, facts)
     else:

@@ -54,6 +54,11 @@ class Build:
         """The CUDA release that it is, or that it was built against."""
         return self.version if self.name == TOOLKIT else self.cuda
 
+    @property
+    def with_cuda(self) -> bool:
+        """Whether it has the variant +cuda."""
+        return self.variants.get("cuda") is True
+
     def values(self, variant: str) -> tuple[str, ...]:
         """The values of a variant that takes words, without Spack's `none`."""
         value = self.variants.get(variant, ())

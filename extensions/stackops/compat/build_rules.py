@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from . import remedies, versions
+from . import mpi_rules, remedies, versions
 from .build import Build
 from .code_rules import GpuCode, Target, judge_code
+from .contents import Contents
 from .facts import Facts, Row
 from .finding import Finding
 from .node import Node
 from .toolkit_rules import has_native_target
 
-_INFINIBAND_FABRICS = frozenset({"verbs", "ucx", "ofi", "mxm", "mrail", "nemesisib", "nemesisofi"})
 # The instruction sets that a compiler uses unasked. archspec's lists of the others have gaps.
 _COMPILED_FEATURES = ("amx", "asimd", "atomics", "avx", "bmi", "fma", "sse", "sve", "tbm", "xop")
-
-
-@dataclass(frozen=True)
-class Contents:
-    """What a build's installed files show. It outranks what the build's variants promise."""
-
-    #: By file, for the files that hold GPU code.
-    code: Mapping[str, GpuCode] = field(default_factory=dict)
-    #: Whether an MPI can use InfiniBand; None when the files don't tell.
-    infiniband: bool | None = None
 
 
 def _runs_on(target: Any, cpu: Any) -> bool:
@@ -57,22 +47,6 @@ def _cpu(node: Node, build: Build) -> Iterator[Finding]:
             build.label,
             f"built for {build.target}, whose instructions a {node.cpu} CPU lacks",
             f"Require target={node.cpu} (or older) under packages:all in spack.yaml, and rebuild.",
-        )
-
-
-def _fabric(node: Node, build: Build, contents: Contents | None) -> Iterator[Finding]:
-    if build.role != "mpi" or not node.infiniband:
-        return
-    usable = contents.infiniband if contents else None
-    if usable is None and "fabrics" in build.variants and "auto" not in build.values("fabrics"):
-        usable = bool(_INFINIBAND_FABRICS.intersection(build.values("fabrics")))
-    if usable is False:
-        yield Finding(
-            "fail",
-            "mpi-without-fabric",
-            build.label,
-            "the node has InfiniBand, but this MPI was built without it and would use TCP",
-            "Rebuild it with fabrics=ucx or fabrics=verbs.",
         )
 
 
@@ -158,7 +132,8 @@ def judge_build(
 ) -> Iterator[Finding]:
     """The faults of one build on one node."""
     yield from _cpu(node, build)
-    yield from _fabric(node, build, contents)
+    if build.role == "mpi":
+        yield from mpi_rules.of_build(node, build, contents)
     # The facts cover NVIDIA's own binaries, some of which hold code for one GPU on purpose.
     if build.name == "cudnn":
         yield from _cudnn(node, build, facts)

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from . import versions
 from .build import Build
-from .build_rules import Contents, judge_build
+from .build_rules import judge_build
+from .contents import Contents
 from .facts import Facts
 from .finding import Finding, merge
 from .node import Node

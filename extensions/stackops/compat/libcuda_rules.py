@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from . import remedies, versions
+from .error_rules import missing_library
 from .facts import Facts
 from .finding import Finding
 from .node import Libcuda, Node, Sign
@@ -148,14 +149,16 @@ def judge_libcuda(node: Node, facts: Facts) -> Iterator[Finding]:
             f"LD_LIBRARY_PATH holds {symptom.detail}; a libcuda.so.1 there would hide the driver's",
             f"{remedies.stop_loading(symptom.detail + '/', 'LD_LIBRARY_PATH')}.",
         )
-    for symptom in node.showing(Sign.NO_LIBRARY)[:1]:
-        yield Finding(
-            "fail",
-            "missing-library",
-            "libcuda",
-            symptom.detail,
-            "In a container, start it with the driver's libraries (`docker run --gpus all` with"
-            " NVIDIA_DRIVER_CAPABILITIES=compute,utility, or `apptainer --nv`). On a host, check"
-            f" that the whole driver is installed ({remedies.list_driver_packages(node)}) and run"
-            " `ldconfig`.",
-        )
+    if node.showing(Sign.NO_LIBRARY):
+        yield missing_libcuda(node)
+
+
+def missing_libcuda(node: Node) -> Finding:
+    return missing_library(
+        "libcuda",
+        "the loader cannot find libcuda.so.1, which is part of the driver",
+        "In a container, start it with the driver's libraries (`docker run --gpus all` with"
+        " NVIDIA_DRIVER_CAPABILITIES=compute,utility, or `apptainer --nv`). On a host, check"
+        f" that the whole driver is installed ({remedies.list_driver_packages(node)}) and run"
+        " `ldconfig`.",
+    )

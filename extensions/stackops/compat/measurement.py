@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -34,6 +35,11 @@ class Measurement:
     value: float
     unit: str
     better: Better
+
+    def __post_init__(self) -> None:
+        # Python's JSON takes NaN, which passes every limit of a schema and would hide any slowdown.
+        if math.isnan(self.value):
+            raise ValueError("a value is NaN")
 
     def slowdown(self, reference: float) -> float:
         """The part of the speed that is lost against `reference`: 0.25 is a quarter slower."""

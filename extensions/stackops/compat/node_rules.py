@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from . import mpi_rules
 from .build import Build
 from .driver_rules import judge_driver
+from .error_rules import cuda_error
 from .facts import Facts
 from .finding import Finding
 from .libcuda_rules import compat_cuda, judge_libcuda, reports_compat
@@ -56,36 +58,13 @@ def _gaps(node: Node) -> Iterator[Finding]:
     yield from (_unknown_capability(gpu) for gpu in node.gpu_kinds if not gpu.cc)
 
 
-def _open_mpi(node: Node) -> Iterator[Finding]:
-    if node.mpi is None:
-        return
-    subject = f"openmpi@{node.mpi.version}" if node.mpi.version else "openmpi"
-    if node.mpi.cuda_aware is False:
-        yield Finding(
-            "fail",
-            "mpi-not-cuda-aware",
-            subject,
-            "ompi_info shows an Open MPI without CUDA support; it crashes on device buffers",
-            "Load an Open MPI that was built with CUDA, or build one: openmpi+cuda.",
-        )
-    if node.mpi.infiniband is False and node.infiniband:
-        yield Finding(
-            "fail",
-            "mpi-without-fabric",
-            subject,
-            "the node has InfiniBand, but ompi_info shows no component for it, so MPI uses TCP",
-            "Load or build an Open MPI with fabrics=ucx or fabrics=verbs.",
-        )
-
-
 def _quoted_errors(node: Node, facts: Facts) -> Iterator[Finding]:
     """The errors that CUDA programs printed, for when nothing else explains them."""
     names = {symptom.detail for symptom in node.showing(Sign.CUDA_ERROR)}
     for row in (row for row in facts.rows("errors") if row["runtime"] in names) if names else ():
         # Whether the driver is too old depends on the toolkit, and the toolkit rules say that.
         if row["cause"] != "driver-too-old" or not (node.driver or node.driver_cuda):
-            message = f"a program reported {row['runtime']}: {row['meaning']}"
-            yield Finding("fail", row["cause"], "CUDA", message, row["remedy"])
+            yield cuda_error(row, f"a program reported {row['runtime']}")
 
 
 def _any(findings: Sequence[Finding], *statuses: str) -> bool:
@@ -101,7 +80,7 @@ def _of_node(node: Node, facts: Facts) -> list[Finding]:
     # A node that fails needs no list of what its fault kept it from reporting.
     if not _any(findings, "fail") and (node.gpus or not node.showing(Sign.GPU_HIDDEN)):
         findings += _gaps(node)
-    return [*findings, *_open_mpi(node)]
+    return [*findings, *mpi_rules.of_ompi_info(node)]
 
 
 def _what_works(node: Node, facts: Facts) -> str:

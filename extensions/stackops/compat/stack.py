@@ -22,6 +22,8 @@ class Stack:
     reference: bool = False
     #: A Spack store was found, so a build without a prefix is known not to be installed.
     store_found: bool = False
+    #: `apply` has installed these builds, and has yet to add them to the environment.
+    staged: bool = False
 
     @cached_property
     def by_hash(self) -> dict[str, Build]:

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import errno
-import fcntl
-import json
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stackops.base import files
+from stackops.base import files, locks, stored
 from stackops.base.errors import StackopsError
+from stackops.compat.check_records import RunRecord
 from stackops.fleet import run_record
-from stackops.fleet.run_record import RunRecord
 from stackops.nodes import collector
 
-SCHEMA = 1
 STATE = ".fleet.json"
-_JOB_NAME = re.compile(r"stackops-[a-z]{6}")
+_FORMAT = stored.Format(
+    "fleet", "the state of a fleet run", "job_names", "Remove that file; no answer is lost by that."
+)
 
 
 class Folder:
@@ -34,15 +31,10 @@ class Folder:
     def held(self) -> Iterator[None]:
         """Make the folder, and keep a second run out of it."""
         if self.path.exists() and not self.path.is_dir():
-            raise StackopsError(f"{self.path} is a file; --out names a folder")
+            raise StackopsError(f"{self.path} is a file, but --out must be a directory")
         self.path.mkdir(parents=True, exist_ok=True)
         self._read_state()
-        with open(self.path / ".lock", "w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:  # Lustre without its flock option has no locks at all
-                if error.errno in (errno.EAGAIN, errno.EACCES):
-                    raise StackopsError(f"another stackops fleet is using {self.path}") from None
+        with locks.locked(self.path / ".lock", self.path, wait=False, required=False):
             self._write_state(self.job_names)
             yield
 
@@ -52,24 +44,19 @@ class Folder:
             # `verify --from` would take any other subfolder for a node.
             others = (item for item in self.path.iterdir() if not item.name.startswith("."))
             if any(item.is_dir() and not (item / collector.FILE_NAME).exists() for item in others):
-                raise StackopsError(f"{self.path} holds other folders; give --out a new one")
+                raise StackopsError(f"{self.path} has other directories; give --out a new one")
             return
-        state = files.read_json(path)
-        if not isinstance(state, dict) or state.get("schema") != SCHEMA:
-            raise StackopsError(f"{path} is not in format {SCHEMA}; give --out a new folder")
-        via, names = state.get("via"), state.get("job_names")
-        if not isinstance(names, list) or not all(_JOB_NAME.fullmatch(str(n)) for n in names):
-            raise StackopsError(f"{path} is damaged; remove it, and no answer is lost")
+        state = _FORMAT.read(path)
+        via, names = state["via"], state["job_names"]
         if via != self.via and ("local" in (via, self.via) or names):
             raise StackopsError(
-                f"{self.path} belongs to a run with --via {via}; use that again, or a new folder"
+                f"{self.path} is from a run with --via {via}. Use that again, or a new directory."
             )
         self.job_names = names
 
     def _write_state(self, job_names: Sequence[str]) -> None:
         self.job_names = job_names
-        state = {"schema": SCHEMA, "via": self.via, "job_names": job_names}
-        files.write_whole(self.path / STATE, json.dumps(state) + "\n")
+        _FORMAT.write(self.path / STATE, {"via": self.via, "job_names": job_names})
 
     def open_jobs(self, job_names: Sequence[str]) -> None:
         """Start with no output, so that an old answer is never taken for a new one."""
@@ -105,8 +92,9 @@ class Folder:
 
     def save_run(self, record: RunRecord) -> None:
         for host in record.hosts:
-            files.write_whole(self.path / host / record.file_name(host), record.to_json())
+            path = self.path / host / run_record.file_name(record, host)
+            run_record.FORMAT.write(path, record.as_json())
 
     def drop_run(self, record: RunRecord) -> None:
         for host in record.hosts:
-            (self.path / host / record.file_name(host)).unlink(missing_ok=True)
+            (self.path / host / run_record.file_name(record, host)).unlink(missing_ok=True)

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from stackops.compat.finding import Finding
+from stackops.compat.fleet_rules import unlike_their_group
 from stackops.compat.node import Node
-from stackops.fleet.peers import unlike_their_group
 
 
 def _node_folders(paths: Sequence[str], names: set[str]) -> Iterator[Path]:
@@ -26,11 +26,12 @@ def review(nodes: Sequence[Node], paths: Sequence[str]) -> list[Finding]:
     # Read by itself, a node's folder gives the node's own name, which may have a domain.
     names = {name.partition(".")[0]: name for name in answered} | {name: name for name in answered}
     if folders := list(_node_folders(paths, set(names))):
-        from stackops.fleet import run_findings, run_record
+        from stackops.compat.fleet_run_rules import judge_runs
+        from stackops.fleet import run_record
 
         # A pair's record lies in the folders of both its nodes.
         records = {r.hosts: r for folder in folders for r in run_record.read_all(folder)}
-        for finding in run_findings.findings(list(records.values())):
+        for finding in judge_runs(list(records.values())):
             present = tuple(names[host] for host in finding.nodes if host in names)
             findings.append(replace(finding, nodes=present))
     return findings

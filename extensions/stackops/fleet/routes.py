@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from stackops.base.errors import StackopsError
+from stackops.base.messages import warn
 from stackops.fleet import batch
 from stackops.fleet.folder import Folder
 from stackops.fleet.job import Hosts, Listener, Script
 from stackops.fleet.pbs import Pbs
-from stackops.fleet.progress import say
 from stackops.fleet.roster import Roster
 from stackops.fleet.scheduler import Outage, Scheduler, SchedulerError
-from stackops.fleet.settings import Settings
+from stackops.fleet.settings import FleetSettings
 from stackops.fleet.sge import GridEngine
 from stackops.fleet.slurm import Slurm
 from stackops.fleet.stop import Stop
@@ -37,12 +37,12 @@ class Route(Protocol):
 
 
 class _Direct:
-    def __init__(self, settings: Settings, stop: Stop) -> None:
+    def __init__(self, settings: FleetSettings, stop: Stop) -> None:
         self.settings, self.stop = settings, stop
 
     def hosts(self, named: Sequence[str], patient: bool) -> Sequence[str]:
         if not named and self.settings.via == "ssh":
-            raise StackopsError("ssh has no list of hosts: give --nodes, or -e with a site.yaml")
+            raise StackopsError("--via ssh needs --nodes, or an environment with a site.yaml")
         return named or [socket.gethostname().partition(".")[0]]
 
     def pool(self, host: str) -> str | None:
@@ -60,7 +60,7 @@ class _Direct:
 
 
 class _Batch:
-    def __init__(self, settings: Settings, folder: Folder, stop: Stop) -> None:
+    def __init__(self, settings: FleetSettings, folder: Folder, stop: Stop) -> None:
         self.folder, self.stop = folder, stop
         # Old releases of PBS take 15 characters.
         name = "stackops-" + "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz") for _ in range(6))
@@ -73,7 +73,7 @@ class _Batch:
         except SchedulerError as error:
             if not named or (patient and isinstance(error, Outage)):
                 raise
-            say(f"the states of the nodes are not known: {error}")
+            warn(f"the states of the nodes are not known: {error}")
         return named or self.roster.names
 
     def pool(self, host: str) -> str | None:
@@ -94,7 +94,9 @@ class _Batch:
         try:
             batch.cancel_own(owner, self.stop)
         except SchedulerError as error:
-            say(f"jobs named {name} may remain; the next run here cancels them ({error})")
+            warn(
+                f"jobs named {name} may remain; the next run with this --out cancels them ({error})"
+            )
             return False
         return True
 
@@ -110,7 +112,7 @@ class _Batch:
             self.folder.close_jobs(left if clean else [*left, own])
 
 
-def route(settings: Settings, folder: Folder, stop: Stop) -> Route:
+def route(settings: FleetSettings, folder: Folder, stop: Stop) -> Route:
     return (
         _Batch(settings, folder, stop) if settings.via in _SCHEDULERS else _Direct(settings, stop)
     )

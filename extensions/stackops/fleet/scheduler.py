@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import pwd
 import re
-import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from stackops.base import processes
 from stackops.base.errors import StackopsError
 from stackops.fleet.job import Script
-from stackops.fleet.settings import Settings
+from stackops.fleet.settings import FleetSettings
 
 CALL_SECONDS = 60
 
@@ -81,7 +81,7 @@ class Scheduler(ABC):
     #: Characters that it does not take literally in the path of a job's output.
     expands: ClassVar[str] = ""
 
-    def __init__(self, settings: Settings, job_name: str, folder: Path) -> None:
+    def __init__(self, settings: FleetSettings, job_name: str, folder: Path) -> None:
         if special := [character for character in self.expands if character in str(folder)]:
             raise BadRequest(
                 f"{self.title} expands the {special[0]} in {folder.parent}; choose another --out"
@@ -134,25 +134,14 @@ class Scheduler(ABC):
     def call(self, command: Sequence[str], harmless: str = "", folder: Path | None = None) -> str:
         """The command's stdout. It has not failed if all its complaints match `harmless`."""
         try:
-            done = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                cwd=folder,
-                env=self.environment(folder),
-                timeout=CALL_SECONDS,
-                start_new_session=True,  # out of reach of the terminal's Ctrl-C
-                check=False,
-            )
+            done = processes.run(command, CALL_SECONDS, cwd=folder, env=self.environment(folder))
         except FileNotFoundError:
             raise BadRequest(
                 f"{command[0]} is not on PATH; run this where {self.title}'s commands are,"
                 " or use --via ssh"
             ) from None
-        except subprocess.TimeoutExpired:
-            raise Outage(f"{command[0]} did not end within {CALL_SECONDS} s") from None
+        if done.timed_out:
+            raise Outage(f"{command[0]} did not end within {CALL_SECONDS} s")
         lines = [line for line in (done.stderr or done.stdout).splitlines() if line.strip()]
         excused = harmless and lines and all(re.search(harmless, line) for line in lines)
         if done.returncode == 0 or excused:

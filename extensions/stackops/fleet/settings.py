@@ -10,7 +10,7 @@ WAYS = (*SCHEDULERS, "ssh", "local")
 
 
 @dataclass(frozen=True)
-class Settings:
+class FleetSettings:
     via: str
     #: Arguments for qsub, sbatch or ssh.
     options: Sequence[str] = ()

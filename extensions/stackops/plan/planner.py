@@ -8,7 +8,7 @@ from dataclasses import replace
 from stackops.base.errors import StackopsError, unknown_value
 from stackops.compat import versions
 from stackops.compat.build import Build
-from stackops.compat.build_rules import Contents
+from stackops.compat.contents import Contents
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding
 from stackops.compat.judge import judge, like_nodes, toolkit_versions
@@ -115,7 +115,7 @@ class _Planner:
         """Reading every binary is slow, and only new hardware makes it worth the time."""
         if not self.request.gpus or self.stack.reference:
             return {}
-        from stackops.binaries.installed import read_contents
+        from stackops.binaries.installation import read_contents
 
         return read_contents(self.stack)
 

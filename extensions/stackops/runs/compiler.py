@@ -5,20 +5,18 @@ from __future__ import annotations
 import hashlib
 import os
 import platform
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from stackops.base import paths
-from stackops.compat import versions
+from stackops.base import messages, paths
+from stackops.compat import check_rules, versions
 from stackops.compat.build import Build
+from stackops.compat.check_rules import quote
 from stackops.compat.facts import Facts
 from stackops.compat.stack import Stack
-from stackops.runs import installed
-from stackops.runs.causes import quote
+from stackops.runs import locations
 from stackops.runs.child import run_child
-from stackops.runs.result import Outcome
 
 RECIPE = "stackops-checks"
 SOURCES = paths.RECIPES / "stackops_checks" / "programs"
@@ -28,7 +26,7 @@ _COMPILE_SECONDS = 600
 class NotBuilt(Exception):
     def __init__(self, reason: str, remedy: str) -> None:
         super().__init__(reason)
-        self.outcome = Outcome("unknown", "check-not-built", reason, remedy)
+        self.outcome = check_rules.not_built(reason, remedy)
 
 
 def _caches() -> list[Path]:
@@ -48,14 +46,14 @@ def _fingerprint(command: Sequence[str | Path], compiler: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def _workshop() -> tempfile.TemporaryDirectory[str]:
+def _build_folder() -> tempfile.TemporaryDirectory[str]:
     for cache in _caches():
         try:
             cache.mkdir(parents=True, exist_ok=True)
             return tempfile.TemporaryDirectory(prefix=".build-", dir=cache)
         except OSError as error:
             reason = f"cannot write to {cache}: {error.strerror}"
-    raise NotBuilt(reason, "Set XDG_CACHE_HOME to a folder that you can write to.")
+    raise NotBuilt(reason, "Set XDG_CACHE_HOME to a directory that you can write to.")
 
 
 def _cached(
@@ -73,8 +71,8 @@ def _cached(
     for cache in _caches():
         if os.access(cache / file_name, os.X_OK):
             return cache / file_name
-    print(f"compiling {name} with {build.label}", file=sys.stderr)
-    with _workshop() as folder:
+    messages.progress(f"compiling {name} with {build.label}")
+    with _build_folder() as folder:
         answer = run_child(command, environment, _COMPILE_SECONDS, Path(folder))
         if answer.status != 0:
             errors = [line for line in answer.other_lines if "error" in line.lower()]
@@ -92,17 +90,15 @@ def _host_compilers(toolkit: Build, stack: Stack, facts: Facts) -> dict[str, str
         b for b in stack.builds if b.name == "gcc" and release and release.accepts_gcc(b.version)
     ]
     fitting.sort(key=lambda gcc: versions.key(gcc.version), reverse=True)
-    for cxx in installed.matches(fitting, "bin/g++"):
+    for cxx in locations.matches(fitting, "bin/g++"):
         return {"CC": str(cxx.with_name("gcc")), "CXX": str(cxx)}
     return {}
 
 
 def gpu_program(toolkit: Build, stack: Stack, facts: Facts) -> Path:
     name = "stackops-gpu-check"
-    recipes = [
-        b for b in stack.builds if b.name == RECIPE and installed.toolkit_of(b, stack) == toolkit
-    ]
-    if built := installed.matches(recipes, f"bin/{name}"):
+    recipes = [b for b in stack.builds if b.name == RECIPE and stack.toolkit_of(b) == toolkit]
+    if built := locations.matches(recipes, f"bin/{name}"):
         return built[0]
     prefix = Path(toolkit.prefix or "")
     return _cached(
@@ -116,14 +112,14 @@ def gpu_program(toolkit: Build, stack: Stack, facts: Facts) -> Path:
     )
 
 
-def mpi_program(mpi: Build, toolkit: Build | None, stack: Stack) -> Path:
+def mpi_program(mpi: Build, toolkit: Build | None, environment: Mapping[str, str]) -> Path:
     """Compiled by the MPI's own wrapper, as a user's program is; with CUDA if `toolkit`."""
     name = "stackops-mpi-check"
     wrapper = Path(mpi.prefix or "", "bin", "mpicc")
     cuda: list[str] = []
     if toolkit:
         cuda = ["-DWITH_CUDA", f"-I{toolkit.prefix}/include"]
-        for library in installed.matches([toolkit], "lib64/libcudart.so", "lib/libcudart.so"):
+        for library in locations.matches([toolkit], "lib64/libcudart.so", "lib/libcudart.so"):
             cuda += [f"-L{library.parent}", "-Xlinker", "-rpath", "-Xlinker", str(library.parent)]
         cuda.append("-lcudart")
     return _cached(
@@ -131,6 +127,6 @@ def mpi_program(mpi: Build, toolkit: Build | None, stack: Stack) -> Path:
         mpi,
         wrapper,
         [wrapper, "-std=gnu99", "-O2", SOURCES / "mpi_check.c", *cuda, "-o", name],
-        installed.run_environment(mpi, stack),
-        "Run this once on a node where this MPI's mpicc works; the program is kept for the others.",
+        environment,
+        "Run this once on a node where this MPI's mpicc works. Other nodes then reuse the program.",
     )

@@ -5,11 +5,13 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
+from stackops.compat import check_rules
 from stackops.compat.build import Build
-from stackops.runs import installed
-from stackops.runs.child import Answer
+from stackops.compat.check_records import Answer
+from stackops.compat.check_rules import passed
+from stackops.compat.finding import Finding
+from stackops.runs import locations
 from stackops.runs.gpu import GpuSide
-from stackops.runs.result import Outcome, passed
 from stackops.runs.runner import Check, Runner
 
 _PROGRAMS = Path(__file__).with_name("programs")
@@ -25,7 +27,6 @@ _IN_PYTHON = {
     "py-torch": "torch",
     "pytorch": "torch",
 }
-FRAMEWORKS = frozenset({"caffe", "mxnet", "torch", *_IN_PYTHON})
 
 
 def _command(runner: Runner, build: Build) -> list[str | Path] | None:
@@ -34,35 +35,33 @@ def _command(runner: Runner, build: Build) -> list[str | Path] | None:
         # `th` sets Lua's search paths itself.
         return [prefix / "bin" / "th", _PROGRAMS / "framework.lua"]
     if build.name == "caffe":
-        tool, *_ = *installed.matches([build], "bin/caffe.bin"), prefix / "bin" / "caffe"
+        tool, *_ = *locations.matches([build], "bin/caffe.bin"), prefix / "bin" / "caffe"
         return [sys.executable, "-I", _PROGRAMS / "caffe_tool.py", tool]
     if build.name == "mxnet":
-        library, *_ = *installed.matches([build], "lib*/libmxnet.so"), prefix / "lib/libmxnet.so"
+        library, *_ = *locations.matches([build], "lib*/libmxnet.so"), prefix / "lib/libmxnet.so"
         return [sys.executable, "-I", _PROGRAMS / "libmxnet.py", library]
-    for python in installed.with_dependencies(build, runner.stack):
+    for python in runner.stack.needed_by([build]):
         # An external's prefix may hold several Pythons.
         own = "bin/python" + ".".join(python.version.split(".")[:2])
-        if python.name == "python" and (found := installed.matches([python], own, "bin/python")):
+        if python.name == "python" and (found := locations.matches([python], own, "bin/python")):
             # -s: nothing from the user's ~/.local; -B: no file written into the store.
             return [found[0], "-sB", _PROGRAMS / "framework.py", _IN_PYTHON[build.name]]
     return None
 
 
-def _describe(answer: Answer) -> Outcome:
+def _describe(answer: Answer) -> Finding:
     count = int(answer.get("gpus"))
     place = "the CPU" if not count else "1 GPU" if count == 1 else f"each of {count} GPUs"
-    return passed(f"a matrix product is right on {place}")
+    return passed(f"a matrix product is correct on {place}")
 
 
 def check_framework(runner: Runner, build: Build, side: GpuSide | None) -> None:
     """On the GPUs of `side`; on the CPU when the machine or the build has no GPU side."""
     command = _command(runner, build)
     if not command:
-        reason = "the stack holds no installed Python for it"
-        remedy = "Build it with its Python bindings to have it checked."
-        runner.note("framework", build, Outcome("unknown", "not-run", reason, remedy))
+        runner.note("framework", build, check_rules.NO_PYTHON)
         return
-    environment = installed.run_environment(build, runner.stack)
+    environment = runner.environment(build)
     environment.pop("PYTHONHOME", None)
     # Else JAX and TensorFlow take nearly all the memory of every GPU.
     environment.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", TF_FORCE_GPU_ALLOW_GROWTH="true")

@@ -9,20 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stackops.compat import versions
+from stackops.compat import check_rules, versions
 from stackops.compat.build import Build
-from stackops.runs import compiler, installed
-from stackops.runs.child import Answer
-from stackops.runs.result import Outcome, passed
+from stackops.compat.check_records import Answer
+from stackops.compat.check_rules import NO_GPU, passed
+from stackops.compat.finding import Finding
+from stackops.runs import compiler, locations
 from stackops.runs.runner import Check, Runner
 
 PER_GPU = ("kernel", "copy", "sgemm")
-NO_GPU = Outcome(
-    "unknown",
-    "gpu-not-checked",
-    "this machine has no working GPU",
-    "Run the same command on a GPU node, or `stackops fleet --run` on all of them.",
-)
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,7 @@ class GpuSide:
 
     devices: list[str] = field(default_factory=list)
     program: Path = Path()
-    fault: Outcome | None = None
+    fault: Finding | None = None
 
 
 def _listing(answer: Answer) -> dict[str, Any]:
@@ -46,7 +41,7 @@ def _listing(answer: Answer) -> dict[str, Any]:
     return listing
 
 
-def _describe_devices(answer: Answer) -> Outcome:
+def _describe_devices(answer: Answer) -> Finding:
     kinds = Counter(
         f"{each['name']} (capability {each['cc']}, {each['multiprocessors']} multiprocessors,"
         f" {each['memory_mib']:,} MiB)"
@@ -54,18 +49,6 @@ def _describe_devices(answer: Answer) -> Outcome:
     )
     seen = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
     return passed(f"runtime {answer.get('runtime')} sees {seen}")
-
-
-def _hidden_gpus(seen: int, present: int) -> Outcome:
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return Outcome(
-        "warn",
-        "gpu-not-visible",
-        f"CUDA sees {seen} of the node's {present} GPUs, so the others were not run"
-        + ("" if chosen is None else "; CUDA_VISIBLE_DEVICES is set"),
-        "Run in a job that holds the whole node. With MIG, a process sees one instance:"
-        " name each in CUDA_VISIBLE_DEVICES in turn.",
-    )
 
 
 def open_gpus(runner: Runner, toolkit: Build) -> GpuSide:
@@ -78,7 +61,7 @@ def open_gpus(runner: Runner, toolkit: Build) -> GpuSide:
     except compiler.NotBuilt as error:
         runner.note("devices", toolkit, error.outcome)
         return GpuSide(fault=error.outcome)
-    environment = installed.run_environment(toolkit, runner.stack)
+    environment = runner.environment(toolkit)
     check = Check("devices", toolkit, [program, "devices"], environment, _describe_devices)
     answer = runner.ask(check)
     listing = _listing(answer)
@@ -87,11 +70,13 @@ def open_gpus(runner: Runner, toolkit: Build) -> GpuSide:
         return GpuSide(fault=result.outcome)
     names = [device["name"] for device in listing["devices"]]
     if len(names) < len(runner.node.gpus):
-        runner.note("devices", toolkit, _hidden_gpus(len(names), len(runner.node.gpus)))
+        chosen = "CUDA_VISIBLE_DEVICES" in os.environ
+        hidden = check_rules.hidden_gpus(len(names), len(runner.node.gpus), chosen)
+        runner.note("devices", toolkit, hidden)
     return GpuSide(names, program)
 
 
-def hang(runner: Runner) -> Outcome | None:
+def earlier_timeout(runner: Runner) -> Finding | None:
     """A GPU that hung on the simplest checks would cost every later build its time limit too."""
     simplest = (each.outcome for each in runner.results if each.check in ("devices", "kernel"))
     return next((outcome for outcome in simplest if outcome.cause == "check-timed-out"), None)
@@ -99,17 +84,17 @@ def hang(runner: Runner) -> Outcome | None:
 
 def _cublas(toolkit: Build) -> str:
     """The toolkit's own file; else its name, since some packagings put it in a system folder."""
-    if own := installed.matches([toolkit], "lib64/libcublas.so*", "lib/libcublas.so*"):
+    if own := locations.matches([toolkit], "lib64/libcublas.so*", "lib/libcublas.so*"):
         return str(own[0])
     series = versions.series(toolkit.version)
     by_series = versions.at_least(series, "5.0") and not versions.at_least(series, "10.1")
     return f"libcublas.so.{series if by_series else versions.major(series)}"
 
 
-def _describe(name: str, answer: Answer) -> Outcome:
+def _describe(name: str, answer: Answer) -> Finding:
     if name == "kernel":
         return passed(
-            f"all results are right, from code for capability {answer.get('compiled_for')}"
+            f"all results are correct, using code for capability {answer.get('compiled_for')}"
         )
     if name == "copy":
         return passed("the data came back unchanged")
@@ -121,7 +106,7 @@ def check_toolkit(runner: Runner, toolkit: Build, side: GpuSide) -> None:
     if side.fault:
         for name in names:
             runner.skip(name, toolkit, side.fault)
-    environment = installed.run_environment(toolkit, runner.stack)
+    environment = runner.environment(toolkit)
     cublas = _cublas(toolkit)
     for gpu, device in enumerate(side.devices):
         timed_out = None
@@ -135,32 +120,23 @@ def check_toolkit(runner: Runner, toolkit: Build, side: GpuSide) -> None:
             )
             answer = runner.ask(check)
             if answer.get("unloadable").startswith(f"{cublas}: cannot open") and "/" not in cublas:
-                runner.note(name, toolkit, _no_cublas(cublas))
+                runner.note(name, toolkit, check_rules.no_cublas(cublas))
                 continue
             result = runner.record(check, answer)
             timed_out = result.outcome if answer.status is None else None
 
 
-def _no_cublas(name: str) -> Outcome:
-    return Outcome(
-        "warn",
-        "no-cublas",
-        f"not run, because this toolkit has no {name}",
-        "Install the toolkit's cuBLAS component, or put its folder on LD_LIBRARY_PATH.",
-    )
-
-
-def _describe_nccl(answer: Answer) -> Outcome:
+def _describe_nccl(answer: Answer) -> Finding:
     if answer.get("gpus") == "1":
-        return passed("an all-reduce is right; with one GPU, it used no link")
-    return passed(f"an all-reduce over {answer.get('gpus')} GPUs is right")
+        return passed("an all-reduce is correct; with one GPU, no link was tested")
+    return passed(f"an all-reduce over {answer.get('gpus')} GPUs is correct")
 
 
 def check_nccl(runner: Runner, nccl: Build, side: GpuSide) -> None:
     if side.fault:
         runner.skip("nccl", nccl, side.fault)
         return
-    found = installed.matches([nccl], "lib*/libnccl.so*", "lib/*-linux-gnu/libnccl.so*")
+    found = locations.matches([nccl], "lib*/libnccl.so*", "lib/*-linux-gnu/libnccl.so*")
     library = found[0] if found else Path(nccl.prefix or "", "lib", "libnccl.so")
-    environment = installed.run_environment(nccl, runner.stack)
+    environment = runner.environment(nccl)
     runner.run(Check("nccl", nccl, [side.program, "nccl", library], environment, _describe_nccl))

@@ -9,22 +9,18 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from stackops.compat import versions
+from stackops.compat import check_rules, versions
 from stackops.compat.build import Build
-from stackops.compat.node import Node
-from stackops.runs import compiler, installed
-from stackops.runs.child import Answer
+from stackops.compat.check_records import Answer
+from stackops.compat.check_rules import passed
+from stackops.compat.finding import Finding
+from stackops.runs import compiler, locations
 from stackops.runs.gpu import GpuSide
-from stackops.runs.result import Outcome, passed
 from stackops.runs.runner import Check, Runner
 
 # By these a launcher finds a job's nodes and slots, which a check of one node must not use.
 _SCHEDULER_VARIABLES = re.compile(r"(SLURM|PBS|LSB|SGE|PMIX?)_.*|PE_HOSTFILE|JOB_ID")
 _USE_GPU_MEMORY = {"MV2_USE_CUDA": "1", "MVP_ENABLE_GPU": "1", "MPIR_CVAR_ENABLE_GPU": "1"}
-
-
-def is_cuda_aware(mpi: Build) -> bool:
-    return mpi.variants.get("cuda") is True
 
 
 def _launcher(mpi: Build, ranks: int, hosts: Sequence[str]) -> list[str | Path]:
@@ -49,55 +45,28 @@ def _launcher(mpi: Build, ranks: int, hosts: Sequence[str]) -> list[str | Path]:
 
 def _environment(runner: Runner, mpi: Build, on_one_node: bool) -> dict[str, str]:
     # MVAPICH2 would pin the ranks, and fail when another job holds the first cores.
-    environment = {"MV2_ENABLE_AFFINITY": "0", **installed.run_environment(mpi, runner.stack)}
+    environment = {"MV2_ENABLE_AFFINITY": "0", **runner.environment(mpi)}
     if on_one_node:
         for name in filter(_SCHEDULER_VARIABLES.fullmatch, os.environ):
             del environment[name]
     return environment
 
 
-def _route(answer: Answer) -> str:
-    transport, interface = answer.get("transport"), answer.get("interface")
-    words = {"shared-memory": "shared memory", "unknown": "a transport that moved no counter"}
-    return words.get(transport) or f"{transport.upper()} on {interface}"
+def _describe_host(answer: Answer) -> Finding:
+    return passed(f"2 ranks exchanged correct messages over {check_rules.mpi_route(answer)}")
 
 
-def _describe_host(answer: Answer) -> Outcome:
-    return passed(f"MPI works: 2 ranks traded checked messages over {_route(answer)}")
-
-
-def _describe_gpu(answer: Answer) -> Outcome:
-    return passed(f"{answer.get('ranks')} ranks traded checked messages between GPU buffers")
-
-
-def _describe_pair(node: Node, answer: Answer) -> Outcome:
-    first, _, second = answer.get("hosts").partition(",")
-    if first == second:
-        return Outcome(
-            "unknown",
-            "not-run",
-            f"both ranks ran on {first}, so no network between two nodes was tried",
-            "Name two different nodes with --mpi-hosts.",
-        )
-    if node.infiniband and answer.get("transport") == "tcp":
-        return Outcome(
-            "fail",
-            "mpi-without-fabric",
-            f"the node has InfiniBand, but messages from {first} to {second} went over"
-            f" {_route(answer)}",
-            "Check that the ports of both are Active (ibstat), that a job's `ulimit -l` is"
-            " unlimited, and that this MPI has fabrics=ucx or fabrics=verbs.",
-        )
-    return passed(f"{first} and {second} traded checked messages over {_route(answer)}")
+def _describe_gpu(answer: Answer) -> Finding:
+    return passed(f"{answer.get('ranks')} ranks exchanged correct messages between GPU buffers")
 
 
 def check_mpi(runner: Runner, mpi: Build, side: GpuSide | None, hosts: Sequence[str]) -> None:
     """`side` is that of its toolkit, when its GPU buffers are to be checked."""
-    toolkit = installed.toolkit_of(mpi, runner.stack) if is_cuda_aware(mpi) else None
-    if toolkit and not installed.prefix_of(toolkit):
+    toolkit = runner.stack.toolkit_of(mpi) if mpi.with_cuda else None
+    if toolkit and not locations.prefix_of(toolkit):
         toolkit = None
     try:
-        program = compiler.mpi_program(mpi, toolkit, runner.stack)
+        program = compiler.mpi_program(mpi, toolkit, runner.environment(mpi))
     except compiler.NotBuilt as error:
         runner.note("mpi", mpi, error.outcome)
         return
@@ -117,4 +86,6 @@ def check_mpi(runner: Runner, mpi: Build, side: GpuSide | None, hosts: Sequence[
     elif hosts:
         command = [*_launcher(mpi, 2, hosts), program, "host"]
         in_job = _environment(runner, mpi, on_one_node=False)
-        runner.run(Check("mpi-pair", mpi, command, in_job, partial(_describe_pair, runner.node)))
+        runner.run(
+            Check("mpi-pair", mpi, command, in_job, partial(check_rules.mpi_pair, runner.node))
+        )

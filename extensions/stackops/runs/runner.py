@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
+import os
 import shlex
-import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from stackops.base.errors import printable
+from stackops.base import messages
 from stackops.compat.build import Build
+from stackops.compat.check_records import Answer, CheckResult
+from stackops.compat.check_rules import diagnose
 from stackops.compat.facts import Facts
+from stackops.compat.finding import Finding
 from stackops.compat.measurement import METRICS, Measurement
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
-from stackops.runs.causes import diagnose
-from stackops.runs.child import Answer, run_child
-from stackops.runs.result import Outcome, Result
+from stackops.runs.child import run_child
+from stackops.stack.run_environment import RunEnvironments
 
 _MOST_OUTPUT = 4000
 _NOT_DETAILS = ("passed", "stage", *METRICS)
@@ -31,7 +33,7 @@ class Check:
     command: Sequence[str | Path]
     environment: Mapping[str, str]
     #: The outcome of a run that passed.
-    conclude: Callable[[Answer], Outcome]
+    conclude: Callable[[Answer], Finding]
     gpu: int | None = None
     device: str = ""
 
@@ -51,40 +53,50 @@ class Runner:
     stack: Stack
     node: Node
     facts: Facts
+    environments: RunEnvironments
     wanted: Collection[str]
     seconds: float
-    results: list[Result] = field(default_factory=list)
+    results: list[CheckResult] = field(default_factory=list)
 
     def wants(self, *names: str) -> bool:
         return any(name in self.wanted for name in names)
 
-    def ask(self, check: Check) -> Answer:
-        if sys.stderr.isatty():
-            place = "" if check.gpu is None else f" on GPU {check.gpu}"
-            print(printable(f"running {check.name}{place}: {check.build.label}"), file=sys.stderr)
-        return run_child(check.command, check.environment, self.seconds)
+    def environment(self, build: Build) -> dict[str, str]:
+        # GPU 2 must be nvidia-smi's GPU 2. A caller who chose GPUs by number chose the order too.
+        order = {} if "CUDA_VISIBLE_DEVICES" in os.environ else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        return {**order, **self.environments.of(build)}
 
-    def record(self, check: Check, answer: Answer, details: dict[str, Any] | None = None) -> Result:
+    def ask(self, check: Check) -> Answer:
+        place = "" if check.gpu is None else f" on GPU {check.gpu}"
+        messages.status_line(f"running {check.name}{place}: {check.build.label}")
+        answer = run_child(check.command, check.environment, self.seconds)
+        messages.status_line("")
+        return answer
+
+    def record(
+        self, check: Check, answer: Answer, details: dict[str, Any] | None = None
+    ) -> CheckResult:
         if answer.passed:
             outcome, measured = check.conclude(answer), _measurements(check, answer)
             details = details or {key: text for key, text in answer.said if key not in _NOT_DETAILS}
         else:
-            outcome, measured = diagnose(answer, self.seconds, self.facts), []
+            outcome, measured = diagnose(answer, self.seconds, self.node, self.facts), []
             command = shlex.join(map(str, check.command))
             details = {"command": command, "output": answer.output[-_MOST_OUTPUT:]}
-        subject = check.build.label
-        result = Result(check.name, subject, outcome, check.gpu, answer.seconds, details, measured)
+        result = CheckResult(
+            check.name, check.build, outcome, check.gpu, answer.seconds, details, measured
+        )
         self.results.append(result)
         return result
 
-    def run(self, check: Check) -> Result:
+    def run(self, check: Check) -> CheckResult:
         return self.record(check, self.ask(check))
 
-    def note(self, name: str, build: Build, outcome: Outcome) -> None:
+    def note(self, name: str, build: Build, outcome: Finding) -> None:
         """The outcome of a check that could not be started."""
-        self.results.append(Result(name, build.label, outcome))
+        self.results.append(CheckResult(name, build, outcome))
 
-    def skip(self, name: str, build: Build, why: Outcome, gpu: int | None = None) -> None:
+    def skip(self, name: str, build: Build, why: Finding, gpu: int | None = None) -> None:
         """List a check as left out because of `why`, which has a finding of its own."""
         if self.wants(name):
-            self.results.append(Result(name, build.label, why, gpu, skipped=True))
+            self.results.append(CheckResult(name, build, why, gpu, skipped=True))

@@ -2,39 +2,36 @@
 
 from __future__ import annotations
 
-import argparse
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
-from stackops.base.errors import StackopsError
+from stackops.compat import baseline_rules, check_rules
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
-from stackops.compat.finding import Finding
-from stackops.compat.node import Node
 from stackops.compat.stack import Stack
-from stackops.runs import baseline, frameworks, gpu, installed, mpi
-from stackops.runs.checks import CHECKS
-from stackops.runs.result import Outcome, Result, findings_of
+from stackops.report.record import Report
+from stackops.runs import baseline, frameworks, gpu, locations, mpi
+from stackops.runs.request import RunRequest
 from stackops.runs.runner import Runner
+from stackops.site.module_rules import load_rules
+from stackops.stack.run_environment import RunEnvironments
 
-_NOT_INSTALLED = Outcome(
-    "unknown",
-    "not-run",
-    "not installed here",
-    "Install the stack first: spack install. For --cuda, put its nvcc on PATH.",
+_SPACK_SECONDS = 120
+_NO_RECIPES = (
+    "Spack could not be asked for the variables that the recipes set, so the checks ran with the"
+    " directories of all dependencies instead. This can differ from what `module load` gives."
 )
 
 
 def checks_of(build: Build) -> tuple[str, ...]:
-    if build.name == "cuda":
+    if build.role == "toolkit":
         return ("devices", *gpu.PER_GPU)
     if build.name == "nccl":
         return ("nccl",)
     if build.role == "mpi":
-        return ("mpi", *(["mpi-gpu"] if mpi.is_cuda_aware(build) else []), "mpi-pair")
-    return ("framework",) if build.name in frameworks.FRAMEWORKS else ()
+        return ("mpi", *(["mpi-gpu"] if build.with_cuda else []), "mpi-pair")
+    return ("framework",) if build.role == "framework" else ()
 
 
 def _run_all(runner: Runner, hosts: Sequence[str]) -> None:
@@ -42,20 +39,20 @@ def _run_all(runner: Runner, hosts: Sequence[str]) -> None:
     open_gpus = cache(partial(gpu.open_gpus, runner))
 
     def side_of(toolkit: Build | None) -> gpu.GpuSide:
-        if not toolkit or not installed.prefix_of(toolkit):
-            return gpu.GpuSide(fault=_NOT_INSTALLED)
-        hang = gpu.hang(runner)
+        if not toolkit or not locations.prefix_of(toolkit):
+            return gpu.GpuSide(fault=check_rules.NOT_INSTALLED)
+        hang = gpu.earlier_timeout(runner)
         return gpu.GpuSide(fault=hang) if hang else open_gpus(toolkit)
 
-    for build in sorted(runner.stack.runtime, key=lambda build: build.name != "cuda"):
+    for build in sorted(runner.stack.runtime, key=lambda build: build.role != "toolkit"):
         wanted = [name for name in checks_of(build) if runner.wants(name)]
-        toolkit = installed.toolkit_of(build, runner.stack) if wanted else None
-        if not wanted or (build.name == "cuda" and build != toolkit):
+        toolkit = runner.stack.toolkit_of(build) if wanted else None
+        if not wanted or (build.role == "toolkit" and build != toolkit):
             continue
-        if not installed.prefix_of(build):
+        if not locations.prefix_of(build):
             for name in wanted:
-                runner.skip(name, build, _NOT_INSTALLED)
-        elif build.name == "cuda":
+                runner.skip(name, build, check_rules.NOT_INSTALLED)
+        elif build.role == "toolkit":
             gpu.check_toolkit(runner, build, side_of(build))
         elif build.name == "nccl":
             gpu.check_nccl(runner, build, side_of(toolkit))
@@ -67,52 +64,34 @@ def _run_all(runner: Runner, hosts: Sequence[str]) -> None:
             frameworks.check_framework(runner, build, side_of(toolkit) if on_gpu else None)
 
 
-def _left_out(results: Sequence[Result]) -> Iterator[Finding]:
-    """One finding for all that a missing GPU or installation kept from running."""
-    for why in (gpu.NO_GPU, _NOT_INSTALLED):
-        left = [result for result in results if result.outcome == why]
-        names = ", ".join(dict.fromkeys(result.check for result in left))
-        if left and why == gpu.NO_GPU:
-            message = f"the GPU side could not be checked ({names}): {why.summary}"
-            yield Finding(why.status, why.cause, "GPU checks", message, why.remedy)
-        elif left:
-            first, *others = dict.fromkeys(result.subject for result in left)
-            subject = f"{first} and {len(others)} more" if others else first
-            yield Finding(why.status, why.cause, subject, f"{why.summary}, so not run", why.remedy)
-    if not results:
-        message = "the stack holds nothing that the chosen checks use"
-        remedy = "The checks cover CUDA, NCCL, MPI and frameworks; see docs/run-checks.md."
-        yield Finding("unknown", "not-run", "stack", message, remedy)
-
-
-def _wanted(args: argparse.Namespace) -> set[str]:
-    if args.run_only and "mpi-pair" in args.run_only and not args.mpi_hosts:
-        raise StackopsError("the check mpi-pair needs two hosts: add --mpi-hosts A,B")
-    chosen = set(args.run_only or CHECKS)
-    return chosen | {"mpi-pair"} if args.mpi_hosts else chosen - {"mpi-pair"}
-
-
-def run_suite(
-    stack: Stack, node: Node, facts: Facts, args: argparse.Namespace
-) -> tuple[list[Finding], dict[str, Any]]:
-    runner = Runner(
-        installed.with_bare_toolkit_found(stack), node, facts, _wanted(args), args.run_timeout
-    )
-    earlier = baseline.read_baseline(args.baseline) if args.baseline else None
-    if args.save_baseline:
-        baseline.require_writable(args.save_baseline)
-
-    _run_all(runner, args.mpi_hosts or ())
+def with_checks(report: Report, stack: Stack, facts: Facts, request: RunRequest) -> Report:
+    """The report on this machine, with the results of the checks that the stack calls for."""
+    (node,) = report.nodes
+    earlier = baseline.read_baseline(request.baseline) if request.baseline else None
+    if request.save_baseline:
+        baseline.require_writable(request.save_baseline)
+    chosen = set(request.run_only)
+    wanted = chosen | {"mpi-pair"} if request.mpi_hosts else chosen - {"mpi-pair"}
+    stack = locations.with_bare_toolkit_found(stack, node)
+    environments = RunEnvironments(stack, load_rules(), _SPACK_SECONDS)
+    runner = Runner(stack, node, facts, environments, wanted, request.run_timeout)
+    _run_all(runner, request.mpi_hosts)
 
     results = runner.results
-    findings = [*findings_of(results), *_left_out(results)]
-    measured = baseline.steady([each for result in results for each in result.measurements])
+    findings, measured = list(check_rules.judge_results(results)), baseline_rules.steady(results)
     if earlier:
-        findings += baseline.compare(earlier, node, measured, args.slowdown)
-    if args.save_baseline:
-        healthy = all(result.outcome.status in ("ok", "warn") for result in results)
-        findings.append(baseline.save_baseline(args.save_baseline, node, measured, healthy))
-    return [replace(finding, nodes=(node.name,)) for finding in findings], {
-        "checks": [result.as_json() for result in results],
-        "measurements": [asdict(each) for each in measured],
-    }
+        findings += baseline_rules.compare(earlier, node, measured, request.slowdown)
+    if request.save_baseline:
+        findings.append(baseline_rules.judge_saving(request.save_baseline, results))
+        if findings[-1].status == "ok":
+            baseline.save_baseline(request.save_baseline, node, measured)
+    without_recipes = any(result.seconds for result in results) and environments.recipes is None
+    return replace(
+        report,
+        findings=[*report.findings, *(replace(f, nodes=(node.name,)) for f in findings)],
+        notes=[*report.notes, *[_NO_RECIPES] * without_recipes],
+        extra={
+            "checks": [result.as_json() for result in results],
+            "measurements": [vars(each) for each in measured],
+        },
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,22 @@ class Site:
     groups: tuple[Group, ...]
     scheduler: Mapping[str, Any]
     path: Path
+
+    @cached_property
+    def group_of(self) -> dict[str, Group]:
+        return {name: group for group in self.groups for name in group.nodes}
+
+    def _placed(self, node: Node) -> Node:
+        group = self.group_of.get(node.name) or self.group_of.get(node.name.partition(".")[0])
+        if group is None:
+            return node
+        return replace(
+            node, group=group.name, expected_gpus=len(group.gpus), os=node.os or group.os
+        )
+
+    def with_groups(self, nodes: Iterable[Node]) -> list[Node]:
+        """Real nodes, each with its group and the number of GPUs that site.yaml lists for it."""
+        return list(map(self._placed, nodes))
 
 
 def named_gpu(word: str, facts: Facts) -> Gpu:
@@ -123,18 +140,3 @@ def site_nodes(site: Site, facts: Facts) -> list[Node]:
         )
         nodes += map(model.renamed, group.nodes)
     return nodes
-
-
-def with_site(nodes: Iterable[Node], site: Site) -> list[Node]:
-    """Real nodes, each with its group and the number of GPUs that site.yaml lists for it."""
-    group_of = {name: group for group in site.groups for name in group.nodes}
-
-    def placed(node: Node) -> Node:
-        group = group_of.get(node.name) or group_of.get(node.name.partition(".")[0])
-        if group is None:
-            return node
-        return replace(
-            node, group=group.name, expected_gpus=len(group.gpus), os=node.os or group.os
-        )
-
-    return [placed(node) for node in nodes]

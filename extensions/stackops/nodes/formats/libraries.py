@@ -10,7 +10,6 @@ from stackops.nodes.evidence import CUDA, Evidence, Trust
 _VERSIONED = r"libcuda\.so\.([0-9]{3,4}\.[0-9]{1,3}(?:\.[0-9]{1,3})?)\b"
 # A real libcuda has megabytes, and WSL's, which only passes calls on, over 120 kB.
 _STUB_BYTES = range(20_000, 120_000)
-_NOT_FOUND = "the loader finds no libcuda.so.1, which is part of the driver"
 
 
 def _library(path: str, through: str, file: str = "") -> Libcuda:
@@ -36,7 +35,7 @@ def _collected(text: str, evidence: Evidence) -> Libcuda | None:
     if lines.get("path", "none") == "none":
         # A driver that reports its CUDA version has found the library.
         if evidence.module_loaded and not evidence.value("driver_cuda"):
-            evidence.note(Sign.NO_LIBRARY, _NOT_FOUND)
+            evidence.note(Sign.NO_LIBRARY)
         return None
     library = _library(lines["path"], lines.get("found through", "?"), lines.get("file", ""))
     size = lines.get("bytes", "")
@@ -81,7 +80,7 @@ def _pasted(text: str, evidence: Evidence) -> Libcuda | None:
         library = _library(cached[1], "the loader's cache")
     else:
         if re.search(r"libcuda\.so\.1(?: => not found|: cannot open shared object)", text):
-            evidence.note(Sign.NO_LIBRARY, _NOT_FOUND)
+            evidence.note(Sign.NO_LIBRARY)
         return None
     folder = re.escape(library.path.rpartition("/")[0])
     if link := re.search(rf"{folder}/(?:libcuda\.so\.1 -> \S{{0,200}})?{_VERSIONED}", text):

@@ -8,7 +8,7 @@ from stackops.compat.node import Nvcc
 from stackops.nodes.evidence import CUDA, Evidence
 
 
-def parse(text: str) -> Nvcc | None:
+def _parse(text: str) -> Nvcc | None:
     releases = re.findall(rf"compilation tools, release ({CUDA})(?:, V([0-9.]{{3,16}}))?", text)
     if not releases:
         return None
@@ -20,6 +20,6 @@ def parse(text: str) -> Nvcc | None:
 
 
 def read(text: str, evidence: Evidence) -> None:
-    if "compilation tools" in text and (found := parse(text)):
+    if "compilation tools" in text and (found := _parse(text)):
         evidence.nvcc = found
         evidence.recognised = True

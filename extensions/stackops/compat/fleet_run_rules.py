@@ -1,15 +1,16 @@
-"""Findings from the functional checks of many nodes: faults, slow nodes, and what passed."""
+"""What the checks of `fleet --run` show: faults, slow nodes, and what passed."""
 
 from __future__ import annotations
 
-import dataclasses
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from stackops.base.messages import counted
-from stackops.compat.finding import Finding
-from stackops.compat.measurement import Measurement, figure
-from stackops.fleet.run_record import Passed, RunRecord
+
+from .check_records import PassedCheck, RunRecord
+from .finding import Finding
+from .measurement import Measurement, figure
 
 #: The share of its peers' speed that a node may lose. Healthy GPUs of one model differ by less.
 SLOWDOWN = 0.25
@@ -46,7 +47,7 @@ def _comparable(records: Sequence[RunRecord]) -> list[list[_Sample]]:
 
 def _median(samples: Sequence[_Sample]) -> Measurement:
     value = statistics.median(measurement.value for _, measurement in samples)
-    return dataclasses.replace(samples[0][1], gpu=None, value=value)
+    return replace(samples[0][1], gpu=None, value=value)
 
 
 def _figure(measurement: Measurement) -> str:
@@ -78,22 +79,22 @@ def _slow(samples: Sequence[_Sample]) -> Iterator[Finding]:
 
 
 def _passed(records: Sequence[RunRecord], comparable: Sequence[list[_Sample]]) -> Iterator[Finding]:
-    where: dict[Passed, list[RunRecord]] = {}
+    where: dict[PassedCheck, list[RunRecord]] = {}
     for record in records:
         for passed in record.passed:
             where.setdefault(passed, []).append(record)
     medians = [_median(samples) for samples in comparable]
     for passed, found in where.items():
-        message = f"{passed.check} with {passed.subject}"
+        message = f"{passed.check} passed"
         if passed.transport:
-            message += f": {counted(len(found), 'pair')} over {passed.transport}"
+            message += f" on {counted(len(found), 'pair')} over {passed.transport}"
         own = (m for m in medians if (m.check, m.subject) == (passed.check, passed.subject))
         if figures := ", ".join(map(str, own)):
             message += f"; median {figures}"
         yield Finding("ok", "check-passed", passed.subject, message, nodes=_hosts(found))
 
 
-def findings(records: Sequence[RunRecord]) -> Iterator[Finding]:
+def judge_runs(records: Sequence[RunRecord]) -> Iterator[Finding]:
     for record in records:
         yield from [_not_run(record)] if record.error else record.faults
     comparable = _comparable(records)

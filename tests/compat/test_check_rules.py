@@ -2,14 +2,15 @@ import ctypes
 
 import pytest
 
+from stackops.compat.check_records import Answer
+from stackops.compat.check_rules import diagnose
 from stackops.compat.facts import Facts
-from stackops.runs.causes import diagnose
-from stackops.runs.child import Answer
 from support import tools
+from support.runs_stacks import node_with
 
 
 def cause(output, status=1):
-    return diagnose(Answer(status, output), 120, Facts()).cause
+    return diagnose(Answer(status, output), 120, node_with(1), Facts()).cause
 
 
 def runtime(path):

@@ -45,10 +45,10 @@ def _text(data: bytes) -> str:
     """Only ASCII matters to the parsers, so text in an unknown encoding is not refused."""
     text = files.decode(data, "replace")
     # The strings of a program or an archive are no node's output.
-    return "" if "\0\0" in text[:4096] else text.replace("\0", "") if "\0" in text else text
+    return "" if "\0\0" in text[:4096] else text
 
 
-def _of_hosts(text: str, outputs: dict[str, str], facts: Facts) -> list[Node]:
+def _nodes_of_hosts(text: str, outputs: dict[str, str], facts: Facts) -> list[Node]:
     """The nodes of a parallel shell's output. Most say the same, which is parsed once."""
     known = {output: parse_node("", output, facts) for output in set(outputs.values())}
     complaints = hosts.complaints(text)
@@ -69,7 +69,7 @@ def _rows_by_host(text: str) -> dict[str, list[smi_csv.Row]]:
     return rows_of
 
 
-def _of_csv(text: str, facts: Facts) -> list[Node]:
+def _nodes_in_csv(text: str, facts: Facts) -> list[Node]:
     if "<nvidia_smi_log>" in text or not _rows_by_host(text[: hosts.SAMPLE]):
         return []
     rows_of = _rows_by_host(text)
@@ -93,7 +93,7 @@ def _read_file(text: str, evidence: Evidence, facts: Facts) -> list[Node]:
             evidence.offer("host", host)
             text = output
     elif (outputs or collector.HEADER_START not in text) and (
-        nodes := _of_hosts(text, outputs, facts) or _of_csv(text, facts)
+        nodes := _nodes_of_hosts(text, outputs, facts) or _nodes_in_csv(text, facts)
     ):
         return nodes
     parse.read(text, evidence, facts)
@@ -110,7 +110,7 @@ def _refuse_many_as_one(name: str, texts: Collection[str]) -> None:
             )
 
 
-def _of_texts(name: str, texts: dict[str, str], facts: Facts, keep_name: bool) -> list[Node]:
+def _nodes_in_files(name: str, texts: dict[str, str], facts: Facts, keep_name: bool) -> list[Node]:
     """The nodes in some files, given by their paths. Files of no particular host are one node."""
     nodes: list[Node] = []
     evidence, of_one = Evidence(), []
@@ -157,27 +157,27 @@ def _texts(paths: Sequence[Path]) -> dict[str, str]:
     }
 
 
-def _of_folder(folder: Path, facts: Facts) -> Iterator[Node]:
+def _nodes_in_folder(folder: Path, facts: Facts) -> Iterator[Node]:
     subfolders, own_files = _entries(folder)
     found = [
-        (each.name, _of_texts(each.name, _texts(_entries(each)[1]), facts, keep_name=True))
+        (each.name, _nodes_in_files(each.name, _texts(_entries(each)[1]), facts, keep_name=True))
         for each in subfolders
     ]
     if any(nodes for _, nodes in found):
         for name, nodes in found:
             yield from nodes or [Node(name, unreachable="its folder holds no output to judge")]
     else:
-        yield from _of_texts(folder.resolve().name, _texts(own_files), facts, keep_name=False)
+        yield from _nodes_in_files(folder.resolve().name, _texts(own_files), facts, keep_name=False)
 
 
-def _of_path(word: str, facts: Facts) -> list[Node]:
+def _nodes_at(word: str, facts: Facts) -> list[Node]:
     path = Path(word)
     if word != "-" and os.path.isdir(word):
-        nodes, label, is_empty = list(_of_folder(path, facts)), word, False
+        nodes, label, is_empty = list(_nodes_in_folder(path, facts)), word, False
     else:
         name, label = ("stdin", "stdin") if word == "-" else (path.stem, word)
         data = _stdin() if word == "-" else files.read_bytes(path)
-        nodes = _of_texts(name, {label: _text(data)}, facts, keep_name=False)
+        nodes = _nodes_in_files(name, {label: _text(data)}, facts, keep_name=False)
         is_empty = not data.strip()
     if not nodes:
         problem = "is empty" if is_empty else "holds nothing that describes a node"
@@ -187,7 +187,7 @@ def _of_path(word: str, facts: Facts) -> list[Node]:
 
 def read_nodes(paths: Sequence[str], facts: Facts) -> list[Node]:
     """The nodes of all the paths. Those that would share a name are told apart."""
-    found = [(word, node) for word in dict.fromkeys(paths) for node in _of_path(word, facts)]
+    found = [(word, node) for word in dict.fromkeys(paths) for node in _nodes_at(word, facts)]
     uses = Counter(node.name for _, node in found)
     return [
         replace(node, name=f"{node.name} ({word})") if uses[node.name] > 1 else node

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from stackops.base import messages
 from stackops.base.messages import counted
+from stackops.compat.check_records import RunRecord
 from stackops.compat.finding import Finding
-from stackops.fleet import job, progress, run_record
+from stackops.fleet import job, run_record
 from stackops.fleet.folder import Folder
 from stackops.fleet.job import Hosts, Script
 from stackops.fleet.routes import Route
-from stackops.fleet.run_record import RunRecord
 from stackops.nodes import collector
 
-_NOT_YET = "not asked yet, or the run was killed"
+_NOT_YET = "it has not been asked yet, or the run was killed"
+_SECONDS_BETWEEN_LINES = 15
 
 
 @dataclass(frozen=True)
@@ -28,23 +32,29 @@ class Checks:
     judge: Callable[[Folder, Hosts], Iterable[Finding]]
 
 
-class _Tally:
-    """The listener of one round."""
+class _RoundListener:
+    """Keeps the answers of one round, and shows the progress."""
 
-    def __init__(self, survey: Survey, show: progress.Show) -> None:
-        self.survey, self.show = survey, show
+    def __init__(self, sweep: Sweep, total: str) -> None:
+        self.sweep, self.total = sweep, total
         self.done = 0
+        self.logged, self.logged_at = "", time.monotonic()
 
     def answered(self, hosts: Hosts, output: str) -> None:
-        self.survey.keep(hosts, output)
+        self.sweep.keep(hosts, output)
         self.done += 1
 
     def failed(self, hosts: Hosts, reason: str) -> None:
-        self.survey.note_failure(hosts, reason)
+        self.sweep.note_failure(hosts, reason)
         self.done += 1
 
     def waiting(self, status: str) -> None:
-        self.show(self.done, status)
+        line = f"{self.done:,} of {self.total} done; {status}"
+        if messages.is_terminal(sys.stderr):
+            messages.status_line(line)
+        elif line != self.logged and time.monotonic() - self.logged_at >= _SECONDS_BETWEEN_LINES:
+            self.logged, self.logged_at = line, time.monotonic()
+            messages.progress(line)
 
 
 def neighbours(hosts: Sequence[str], paired: set[str]) -> Iterator[Hosts]:
@@ -57,7 +67,7 @@ def neighbours(hosts: Sequence[str], paired: set[str]) -> Iterator[Hosts]:
 
 
 @dataclass
-class Survey:
+class Sweep:
     folder: Folder
     route: Route
     script: Script
@@ -113,9 +123,10 @@ class Survey:
 
     def _round(self, noun: str, script: Script, jobs: Sequence[Hosts]) -> None:
         if jobs:
-            progress.say(f"asking {counted(len(jobs), noun)} (--via {self.folder.via})")
-            with progress.showing(f"{noun}s", len(jobs)) as show:
-                self.route.run(script, jobs, _Tally(self, show))
+            total = counted(len(jobs), noun)
+            messages.progress(f"asking {total} (--via {self.folder.via})")
+            self.route.run(script, jobs, _RoundListener(self, total))
+            messages.status_line("")
 
     def _replace_report(self, host: str, text: str) -> None:
         for record in self.folder.runs(host):

@@ -5,11 +5,10 @@ import shutil
 
 import pytest
 
-from stackops.binaries.installed import Installation
 from stackops.compat.facts import Facts
-from stackops.compat.judge import judge
 from stackops.compat.node import Gpu, Node
 from stackops.stack.select import from_environment
+from stackops.verdicts.of_stack import judge_stack
 from support.made_binaries import container, library, sass
 from support.made_stacks import environment, spec
 
@@ -18,8 +17,7 @@ V100 = Node("g1", "live", "580.82.07", gpus=(Gpu("V100", "7.0"),), infiniband=Tr
 
 def causes(folder, node=V100):
     stack = from_environment(folder)
-    files = Installation(stack)
-    findings = [*files.faults(), *judge([node], stack.runtime, Facts(), files.contents())]
+    findings = judge_stack(stack, [node], Facts(), "all").findings
     return {each.cause: each.message for each in findings if each.status != "ok"}
 
 
@@ -39,7 +37,7 @@ def test_a_build_that_the_store_lacks_fails_but_a_removed_build_tool_does_not(st
 
 
 def test_a_prefix_that_is_gone(tmp_path):
-    assert "is missing, empty or closed" in causes(one_build(tmp_path))["not-installed"]
+    assert "is missing, empty or unreadable" in causes(one_build(tmp_path))["not-installed"]
 
 
 def test_libraries_must_resolve(tmp_path):
@@ -52,7 +50,8 @@ def test_libraries_must_resolve(tmp_path):
     assert causes(folder) == {}
     shutil.rmtree(elsewhere)
     assert causes(folder) == {
-        "missing-library": "app@1.0 needs libextra.so (for lib/libapp.so), which is not found"
+        "missing-library": "app@1.0 needs libextra.so (for lib/libapp.so),"
+        " which the loader cannot find"
     }
 
 

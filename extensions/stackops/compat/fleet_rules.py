@@ -1,12 +1,14 @@
-"""Find the nodes whose driver or GPUs differ from those of their group."""
+"""Does a node have the same driver and as many GPUs as the others of its group?"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from stackops.compat import versions
-from stackops.compat.finding import Finding
-from stackops.compat.node import Node
+from stackops.base.messages import counted
+
+from . import versions
+from .finding import Finding
+from .node import Node
 
 
 def _groups(nodes: Iterable[Node]) -> dict[str, list[Node]]:
@@ -58,10 +60,10 @@ def _gpu_counts(group: str, nodes: Sequence[Node]) -> Iterator[Finding]:
                 "warn",
                 "gpu-count-differs",
                 "GPUs",
-                f"{count} of {usual} GPUs: {len(names[usual]):,} of the {total:,} nodes {group}"
-                f" have {usual}",
+                f"the node has {counted(count, 'GPU')}, but {len(names[usual]):,} of the {total:,}"
+                f" nodes {group} have {usual}",
                 "Look for the missing GPU with `lspci -d 10de:` and `dmesg | grep NVRM`. If the"
-                " node was built so, give it a group of its own in site.yaml.",
+                " node is meant to have fewer, give it a group of its own in site.yaml.",
                 tuple(odd),
             )
 

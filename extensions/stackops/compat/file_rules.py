@@ -1,0 +1,121 @@
+"""Are a stack's installed files complete, and can the nodes run the binaries of an audit?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from stackops.base.messages import counted, some
+
+from . import mpi_rules
+from .build import Build
+from .code_rules import judge_code
+from .contents import Binary, Contents
+from .error_rules import missing_library
+from .facts import Facts
+from .finding import Finding, merge
+from .judge import like_nodes
+from .node import Node
+from .stack import Stack
+
+
+def _unread(file: Binary, subject: str, repair: str, is_needed: bool) -> Finding:
+    message = f"{file.path} {file.problem}"
+    if file.unreadable:
+        remedy = "Run the command as a user who can read the file."
+        return Finding("unknown", "unreadable-file", subject, message, remedy)
+    return Finding("fail" if is_needed else "unknown", "damaged-file", subject, message, repair)
+
+
+def _absent(build: Build, spack: str, rebuild: str) -> Finding:
+    if not build.prefix:
+        message = "the package is in the lock, but it is not installed in Spack's store"
+        return Finding("fail", "not-installed", build.label, message, f"Run `{spack} install`.")
+    return Finding(
+        "fail",
+        "not-installed",
+        build.label,
+        f"{build.label} should be in {build.prefix}, which is missing, empty or unreadable",
+        "Mount that file system, or let this user read it. Otherwise "
+        + ("correct the prefix of this external." if build.external else f"{rebuild}."),
+    )
+
+
+def _faults(build: Build, contents: Contents, rebuild: str) -> Iterator[Finding]:
+    for name, needed_by, certain in contents.missing or ():
+        needs = f"{build.label} needs {name} (for {some(needed_by, 3)})"
+        yield missing_library(
+            build.label,
+            f"{needs}, which the loader cannot find"
+            if certain
+            else f"{needs}, and only Spack can say whether its module adds that directory",
+            f"Install the system package that provides {name} on this node, or {rebuild}."
+            if certain
+            else "Name the environment with -e, and run this command where Spack is available.",
+            certain,
+        )
+    for file in contents.damaged:
+        yield _unread(file, build.label, f"Restore the file, or {rebuild}.", is_needed=True)
+    if build.role == "mpi":
+        yield from mpi_rules.of_files(build, contents, rebuild)
+
+
+def judge_files(
+    stack: Stack, builds: Sequence[Build], contents: Mapping[str, Contents]
+) -> list[Finding]:
+    """What is wrong with the files of these builds, whatever the node's GPUs."""
+    spack = f"spack -e {stack.folder or 'ENV'}"
+    findings: list[Finding] = []
+    for build in builds:
+        rebuild = (
+            f"run `spack uninstall -y /{build.hash:.7}` and apply the plan again"
+            if stack.staged
+            else f"run `{spack} install --overwrite /{build.hash:.7}`"
+        )
+        if build.hash in contents:
+            faults = _faults(build, contents[build.hash], rebuild)
+            findings += (replace(fault, build=build) for fault in faults)
+        elif build.prefix or (stack.store_found and not build.external):
+            findings.append(replace(_absent(build, spack, rebuild), build=build))
+        elif not build.external:  # an external that comes from a module has no prefix
+            message = "no Spack store was found, so the installed files could not be checked"
+            remedy = "Set SPACK_ROOT to the Spack that installed this stack, or set STACKOPS_STATE."
+            findings.append(
+                Finding("unknown", "store-not-found", "installed files", message, remedy)
+            )
+    if findings or not contents:
+        return findings
+    message = f"found {counted(len(contents), 'package')}"
+    if all(each.missing is not None for each in contents.values()):
+        count = counted(sum(each.binaries for each in contents.values()), "binary", "binaries")
+        message += f", and every library needed by their {count}"
+    return [Finding("ok", "supported", "installed files", message)]
+
+
+def _on_node(binaries: Sequence[Binary], node: Node, facts: Facts) -> Iterator[Finding]:
+    if not node.gpus or not all(gpu.cc for gpu in node.gpus):
+        yield Finding(
+            "unknown",
+            "unknown-gpu",
+            "GPU",
+            f"the node's GPUs are not known: {node.unreachable or 'no capability was found'}",
+            "Name them with --gpu, or run `stackops verify` on the node to see why.",
+        )
+    for gpu in (gpu for gpu in node.gpu_kinds if gpu.cc):
+        found = [judge_code(each.path, each.code, gpu, node, facts) for each in binaries]
+        faults = [finding for finding in found if finding.status != "ok"]
+        yield from faults
+        if native := len(found) - len(faults):
+            message = f"native code is in {native} of {counted(len(found), 'binary', 'binaries')}"
+            yield Finding("ok", "supported", gpu.label, message)
+
+
+def judge_binaries(
+    binaries: Sequence[Binary], nodes: Sequence[Node], facts: Facts
+) -> list[Finding]:
+    repair = "Copy or install the file again."
+    findings = [_unread(b, b.path, repair, is_needed=False) for b in binaries if b.problem]
+    with_code = [binary for binary in binaries if binary.code]
+    for node, names in like_nodes(nodes).items() if with_code else ():
+        findings += [replace(each, nodes=names) for each in _on_node(with_code, node, facts)]
+    return merge(findings)

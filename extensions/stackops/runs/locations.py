@@ -1,0 +1,39 @@
+"""Find a stack's installed files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from stackops.compat import versions
+from stackops.compat.build import Build
+from stackops.compat.node import Node
+from stackops.compat.stack import Stack
+from stackops.nodes.live import toolkit_on_path
+
+
+def prefix_of(build: Build) -> Path | None:
+    return Path(build.prefix) if build.prefix and os.path.isdir(build.prefix) else None
+
+
+def with_bare_toolkit_found(stack: Stack, node: Node) -> Stack:
+    """`--cuda V` names no folder: take the toolkit on PATH, else NVIDIA's usual place."""
+    if stack.lock or len(stack.builds) != 1 or stack.builds[0].prefix:
+        return stack
+    (toolkit,) = stack.builds
+    series = versions.series(toolkit.version)
+    found = toolkit_on_path()
+    version, prefix = toolkit.version, f"/usr/local/cuda-{series}"
+    if found and versions.series(found.version) == series:
+        # Baselines name a bare toolkit by nvcc's own number.
+        own = node.nvcc and (node.nvcc.build or node.nvcc.series)
+        version, prefix = own or found.version, str(found.prefix)
+    return replace(stack, builds=(replace(toolkit, version=version, prefix=prefix),))
+
+
+def matches(builds: Iterable[Build], *patterns: str) -> list[Path]:
+    """What the builds have at these places, such as lib*/libnccl.so."""
+    prefixes = filter(None, map(prefix_of, builds))
+    return [path for prefix in prefixes for each in patterns for path in sorted(prefix.glob(each))]

@@ -1,0 +1,1 @@
+"""Read what the rules need from files and nodes, and have the rules judge it."""

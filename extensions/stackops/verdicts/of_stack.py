@@ -1,0 +1,48 @@
+"""The one way from a stack and its nodes to a verdict, for `verify` and `fleet`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from stackops.compat.contents import Contents
+from stackops.compat.facts import Facts
+from stackops.compat.finding import Finding, merge
+from stackops.compat.judge import judge
+from stackops.compat.node import Node
+from stackops.compat.stack import Stack
+from stackops.report.record import Report
+
+#: What this machine's files tell about the nodes. all: it is the node. store: it shares Spack's
+#: store with them. none: nothing. on-nodes: the nodes have checked their files themselves.
+Files = Literal["all", "store", "none", "on-nodes"]
+
+_NOTES = {
+    "store": "Spack's store was checked from this machine. To check the externals and the system"
+    " libraries on each node too, add --run.",
+    "none": "Installed files were not checked. To check them, run `stackops verify` on a node.",
+}
+
+
+def judge_stack(
+    stack: Stack, nodes: Sequence[Node], facts: Facts, files: Files, saved_in: Sequence[str] = ()
+) -> Report:
+    """`saved_in` has the paths that the nodes were read from, if they were saved."""
+    contents: dict[str, Contents] = {}
+    findings: list[Finding] = []
+    notes = stack.notes if stack.builds else ["No toolkit was checked. Name one with --cuda or -e."]
+    if stack.lock and not stack.reference:
+        notes += [_NOTES[files]] if files in _NOTES else []
+        if files in ("all", "store"):
+            from stackops.verdicts.of_files import check_files
+
+            contents, faults = check_files(stack, any(n.gpus for n in nodes), files == "store")
+            names = tuple(node.name for node in nodes if not node.unreachable)
+            findings += (replace(finding, nodes=names) for finding in faults if names)
+    if saved_in:
+        from stackops.fleet.review import review
+
+        findings += review(nodes, saved_in)
+    findings = merge([*judge(nodes, stack.runtime, facts, contents), *findings])
+    return Report(nodes, findings, stack.name, notes, facts=facts)
