@@ -10,15 +10,14 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stackops.base import messages
 from stackops.base.errors import StackopsError
+from stackops.commands import values
+from stackops.commands.build_options import add_build_options, chosen_builds
 from stackops.modules import generations, given_builds, listing
 from stackops.report.layout import stdout_style
-from stackops.site.module_rules import load_rules
-from stackops.site.site_facts import load_facts
 
 if TYPE_CHECKING:
     from stackops.modules.diff import Difference
@@ -31,32 +30,6 @@ def _count(word: str) -> int:
     if not word.isascii() or not word.isdigit() or len(word) > 9:
         raise argparse.ArgumentTypeError(f"'{word}' is not a whole number")
     return int(word)
-
-
-def _path(word: str) -> Path:
-    if not word:
-        raise argparse.ArgumentTypeError("the path is empty")
-    return Path(word)
-
-
-def add_build_options(parser: argparse.ArgumentParser, locks: bool) -> None:
-    group = parser.add_argument_group("builds (any number; default: the active environment)")
-    many: dict[str, Any] = {"action": "append", "default": []}
-    group.add_argument("-e", "--env", metavar="NAME|DIR", help="a Spack environment", **many)
-    group.add_argument(
-        "--manifest", metavar="FILE", type=_path, help="a file that lists installed builds", **many
-    )
-    if locks:
-        group.add_argument("--lock", metavar="FILE", type=_path, help="a spack.lock file", **many)
-    else:
-        parser.set_defaults(lock=[])
-    group.add_argument("--rules", metavar="FILE", type=_path, help="a file with more naming rules")
-
-
-def chosen_builds(args: argparse.Namespace) -> given_builds.GivenBuilds:
-    return given_builds.GivenBuilds(
-        load_rules(args.rules), load_facts(), args.env, args.lock, args.manifest
-    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,14 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         added.set_defaults(job=job)
         if root is not None:
             about = "the directory that holds the generations"
-            added.add_argument("--root", metavar="DIR", type=_path, required=root, help=about)
+            added.add_argument("--root", metavar="DIR", type=values.path, required=root, help=about)
         return added
 
     publish = action(_publish, "-e abci --root /apps/modules --apps /apps")
     publish.add_argument(
         "--apps",
         metavar="DIR",
-        type=_path,
+        type=values.path,
         help="the directory for links to the builds (default: the one that the last publish used,"
         " or else ROOT/apps)",
     )

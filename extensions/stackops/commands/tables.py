@@ -13,7 +13,7 @@ from stackops.base import files
 from stackops.base.errors import StackopsError
 from stackops.base.messages import progress
 from stackops.commands import options
-from stackops.commands.modules import add_build_options, chosen_builds
+from stackops.commands.build_options import add_build_options, chosen_builds
 from stackops.modules import table_formats
 from stackops.modules.tables import make_tables
 from stackops.report import layout

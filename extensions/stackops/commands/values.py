@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from argparse import ArgumentTypeError
+from pathlib import Path
 
 from stackops.base.errors import unknown_value
 from stackops.runs.request import CHECKS
@@ -70,3 +71,9 @@ def two_hosts(text: str) -> tuple[str, ...]:
     if not named or len(hosts) != 2 or hosts[0] == hosts[1]:
         raise ArgumentTypeError(f"'{text}' is not two host names, such as g0001,g0002")
     return hosts
+
+
+def path(word: str) -> Path:
+    if not word:
+        raise ArgumentTypeError("the path is empty")
+    return Path(word)

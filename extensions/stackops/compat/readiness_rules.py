@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from .finding import Finding, Status
+from .finding import Finding
 from .readiness import Disk, Installer, Missing, MissingPackage, Readiness
 
 _GFORTRAN = MissingPackage("gfortran", ["gfortran"], "gfortran", "gcc-gfortran", (), "", ())
@@ -136,8 +136,14 @@ def _disk(disk: Disk) -> Iterator[Finding]:
     if disk.free_bytes < disk.needed_bytes:
         message = f"in {where} the install {room}"
         # The need is an estimate, so only a clear shortage stops an install.
-        status: Status = "fail" if disk.free_bytes < disk.needed_bytes / 2 else "warn"
-        yield Finding(status, "not-enough-disk-space", subject, message, f"Free some space. {move}")
+        is_clear = disk.free_bytes < disk.needed_bytes / 2
+        yield Finding(
+            "fail" if is_clear else "warn",
+            "not-enough-disk-space",
+            subject,
+            message,
+            f"Free some space. {move}",
+        )
     elif not disk.unwritable and not disk.runs_no_programs:
         yield Finding("ok", "ready-to-build", subject, f"the install {room}")
 

@@ -1,0 +1,39 @@
+"""The options that name builds, which modules and tables share."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from stackops.commands import values
+from stackops.modules import given_builds
+from stackops.site.module_rules import load_rules
+from stackops.site.site_facts import load_facts
+
+
+def add_build_options(parser: argparse.ArgumentParser, locks: bool) -> None:
+    group = parser.add_argument_group("builds (any number; default: the active environment)")
+    many: dict[str, Any] = {"action": "append", "default": []}
+    group.add_argument("-e", "--env", metavar="NAME|DIR", help="a Spack environment", **many)
+    group.add_argument(
+        "--manifest",
+        metavar="FILE",
+        type=values.path,
+        help="a file that lists installed builds",
+        **many,
+    )
+    if locks:
+        group.add_argument(
+            "--lock", metavar="FILE", type=values.path, help="a spack.lock file", **many
+        )
+    else:
+        parser.set_defaults(lock=[])
+    group.add_argument(
+        "--rules", metavar="FILE", type=values.path, help="a file with more naming rules"
+    )
+
+
+def chosen_builds(args: argparse.Namespace) -> given_builds.GivenBuilds:
+    return given_builds.GivenBuilds(
+        load_rules(args.rules), load_facts(), args.env, args.lock, args.manifest
+    )
