@@ -4,6 +4,7 @@ from pathlib import Path
 from spack.package import *
 
 from spack_repo.abci.build_systems.cuda import skip_without_gpu
+from spack_repo.abci.build_systems.errors import NotAsRequested
 from spack_repo.abci.build_systems.limits import build_limits
 from spack_repo.abci.build_systems.sources import supplied_version
 from spack_repo.abci.build_systems.standalone import expect
@@ -58,7 +59,7 @@ class Pytorch(PinnedWheels):
         found = re.search(r"^cuda = '(\d+\.\d+)", text, re.MULTILINE)
         wanted = str(self.spec["cuda"].version.up_to(2))
         if not found or found[1] != wanted:
-            raise InstallError(
+            raise NotAsRequested(
                 f"This PyTorch wheel is for {f'CUDA {found[1]}' if found else 'the CPU only'}, but"
                 f" the build needs the one for CUDA {wanted}. Get that wheel, and run"
                 " `stackops mirror add --replace FILE`."

@@ -7,13 +7,14 @@ import glob
 import os
 from collections.abc import Iterable, Mapping
 
-from spack.package import InstallError, PackageBase
+from spack.package import PackageBase
 
 from .detection import archs_in, names_library
+from .errors import NotAsRequested
 
 
 def _stop(pkg: PackageBase, fault: str) -> None:
-    raise InstallError(
+    raise NotAsRequested(
         f"{pkg.name}@{pkg.version} was installed without something that was asked for: {fault}."
         " The build log may say why it was left out."
     )
