@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from stackops.base import paths
+from stackops.sources.mirror import default_folder
 from support import evidence, module_programs, tools
 from support.checkout import fresh_clone, shell
 
@@ -16,6 +17,10 @@ JOB = ". ./activate && spack env activate facility && spack install && spack sta
 
 def test_facility_installs_and_works_through_its_modules(tmp_path):
     clone = fresh_clone(tmp_path / "clone")
+    # The sources are gigabytes, so they are kept for the next run.
+    default_folder().mkdir(exist_ok=True)
+    (clone / ".state").mkdir()
+    (clone / ".state/mirror").symlink_to(default_folder())
     checked = (
         "In a fresh clone, quickstart installs the stack and `verify --run` finds no fault. For"
         " each toolkit, the modules load, nvcc compiles, programs link cuDNN and NCCL, and two ranks"

@@ -19,6 +19,9 @@ from stackops.preflight.report import preflight
 from stackops.preflight.waiting import Waiting
 from stackops.report.output import emit
 from stackops.sources import fitting
+from stackops.sources.fill import fill
+from stackops.sources.mirror import Mirror, default_folder
+from stackops.sources.needs import needs_of
 from stackops.spack_adapter import process
 from stackops.stack.select import from_environment
 
@@ -29,6 +32,10 @@ _VERDICTS = {
 }
 #: `stackops mirror fill` may cure these.
 _SOURCE_CAUSES = {"missing-source", "source-not-downloaded"}
+
+
+def _indented(line: str) -> None:
+    messages.say(f"  {line}")
 
 
 def _stackops(
@@ -42,6 +49,14 @@ def _stackops(
     return done
 
 
+def _download(stack: Stack) -> None:
+    mirror = Mirror(default_folder())
+    for each in fill(needs_of(stack), mirror, _indented, True, (), stack.folder):
+        if each.attempts and not each.attempts.route:
+            for route, reason in each.attempts.refusals.items():
+                _indented(f"{each.source.file} was not downloaded ({route}): {reason}")
+
+
 def _require_ready(stack: Stack) -> None:
     """Download the sources only when nothing else is missing, since they can be gigabytes."""
     step(f"Checking what this host needs with `stackops preflight -e {stack.name}`")
@@ -50,7 +65,7 @@ def _require_ready(stack: Stack) -> None:
     failing = {each.cause for each in report.findings if each.status == "fail"}
     if causes & _SOURCE_CAUSES and failing <= _SOURCE_CAUSES:
         step(f"Downloading the sources with `stackops mirror fill -e {stack.name}`")
-        _stackops("mirror", "fill", "-e", stack.name, accept=(0, 1, 3), stdout="capture")
+        _download(stack)
         report = preflight(stack)
     emit(report, "text")
     sys.stdout.flush()
@@ -65,8 +80,8 @@ def _install(folder: Path) -> str:
     contents = ""
     if fitting.can_be_fitted(folder):
         step(f"Fitting {folder.name} to this machine and to the sources that it can reach")
-        contents = fitting.fit(folder, lambda line: messages.say(f"  {line}"))
-        messages.say(f"  {contents}")
+        contents = fitting.fit(folder, _indented)
+        _indented(contents)
     step(f"Concretizing {folder.name}")
     spack_setup.spack("concretize", "-e", folder, "concretize")
     stack = from_environment(folder)

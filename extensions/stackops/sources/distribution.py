@@ -140,7 +140,9 @@ class SourcePackages:
             raise NotObtained(f"{package}: {_complaint(listing)}")
         with tempfile.TemporaryDirectory(dir=self._folder) as name:
             target, checksum = Path(name, file), f"SHA256:{source.sha256}"
-            settings = ("-c", self._folder / "apt.conf")
+            # A caching proxy may fetch a large file whole before it sends the first byte.
+            patience = (f"-oAcquire::{scheme}::Timeout=600" for scheme in ("http", "https"))
+            settings = ("-c", self._folder / "apt.conf", *patience)
             command = (_HELPER, *settings, "download-file", found[1], target, checksum)
             done = _run(*command, seconds=DOWNLOAD_SECONDS)
             if done.returncode or not target.is_file():
