@@ -7,7 +7,6 @@ from stackops.base import paths
 # The check programs run inside a framework's own Python, without stackops.
 SOURCES = [path for path in paths.PACKAGE.rglob("*.py") if path.parent.name != "programs"]
 NOT_YET_CONVERTED = {
-    "bootstrap",
     "sources",
     "spack_adapter",
 }

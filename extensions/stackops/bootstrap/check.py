@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import argparse
 import os
-import subprocess
+import signal
 import sys
 
-from stackops.base import paths
+from stackops.base import paths, processes
 from stackops.base.errors import StackopsError
 from stackops.base.messages import say
 from stackops.bootstrap import python_env, spack_setup
@@ -32,7 +32,17 @@ def _passes(*command: str) -> bool:
     variables["PATH"] = f"{python_env.folder() / 'bin'}{os.pathsep}{variables.get('PATH', '')}"
     # The tests start Spack and stackops hundreds of times, and compiling them anew is slow.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    return subprocess.run(command, cwd=paths.ROOT, env=variables, check=False).returncode == 0
+    done = processes.run(
+        command,
+        None,
+        cwd=paths.ROOT,
+        env=variables,
+        stdout="show",
+        stderr="show",
+        stop_signal=signal.SIGINT,  # so that pytest stops its servers and prints its summary
+        grace_seconds=20,
+    )
+    return done.returncode == 0
 
 
 def _spack(args: argparse.Namespace) -> str | None:
@@ -78,7 +88,7 @@ def main() -> int:
     commands.append(("pytest", "-q", *_pytest_options(args), *for_pytest))
     failed = [" ".join(command[:2]) for command in commands if not _passes(*command)]
     if no_spack:
-        say(f"\nSkipped every test that needs Spack: {no_spack}.\n{spack_setup.HOW_TO_SUPPLY}")
+        say(f"\nThe tests that need Spack were skipped: {no_spack}.\n{spack_setup.HOW_TO_SUPPLY}")
     say(f"\ncheck: FAILED: {', '.join(failed)}" if failed else "\ncheck: passed")
     return int(bool(failed))
 
