@@ -107,7 +107,7 @@ def running(folder, *services):
         env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
     ) as holder:
         if (answer := holder.stdout.readline()) != "ready\n":
-            pytest.skip(f"this kernel cannot make the cluster's network: {answer}")
+            tools.missing(f"cannot make the network of the cluster: {answer}")
         (init,) = children(holder.pid)
         cluster = Cluster(folder, init)
         for host, gpus in {"n1": 4, "n2": 4, "n3": 3}.items():
