@@ -5,13 +5,12 @@ from spack.package import *
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 
 from spack_repo.abci.build_systems.cuda import CudaCode
-from spack_repo.abci.build_systems.detection import linked_variants
 from spack_repo.abci.build_systems.driver_stubs import loadable_stub_folder, stub_folder
-from spack_repo.abci.build_systems.errors import NotAsRequested
 from spack_repo.abci.build_systems.limits import build_limits
 from spack_repo.abci.build_systems.mpi import MpiLibrary
 from spack_repo.abci.build_systems.old_c import lenient_c_flags
 from spack_repo.abci.build_systems.old_sources import replace_in
+from spack_repo.abci.build_systems.results import require_linked
 from spack_repo.abci.build_systems.sources import ExplainedSources, downloads, listed_version
 
 #: The channel that each value of `fabrics` selects, as upstream's recipe names them.
@@ -153,9 +152,6 @@ class Mvapich2(ExplainedSources, MpiLibrary, AutotoolsPackage, CudaCode):
 
     @run_after("install")
     def require_options(self) -> None:
-        marks = {"cuda": "libcudart"} if self.spec.satisfies("+cuda") else {}
-        if self.spec.satisfies("fabrics=mrail"):
-            marks["verbs"] = "libibverbs"
-        linked = linked_variants(self.prefix, "libmpi", marks)
-        if missing := [name for name in marks if f"+{name}" not in linked]:
-            raise NotAsRequested(f"MVAPICH2 was built without {', '.join(missing)}; see config.log")
+        wanted = {"+cuda": "libcudart", "fabrics=mrail": "libibverbs"}
+        libraries = [library for option, library in wanted.items() if self.spec.satisfies(option)]
+        require_linked(self, "lib*/libmpi.so", libraries)
