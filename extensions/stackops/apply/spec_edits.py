@@ -12,7 +12,7 @@ from typing import Any
 
 from ruamel.yaml.error import YAMLError
 
-from stackops.apply.yaml_edit import Alias, Document, Place, Span
+from stackops.apply.yaml_edit import Alias, Document, Place, YamlNode
 from stackops.base import files
 from stackops.base.errors import StackopsError
 from stackops.compat.roles import TOOLKIT
@@ -107,7 +107,7 @@ def _append_group(
     document.append(_SPECS, {**group, "specs": [root.spec for root in roots]})
 
 
-def _with_anchors(new: Any, old: Any, written: Span | None) -> Any:
+def _with_anchors(new: Any, old: Any, written: YamlNode | None) -> Any:
     """`new`, referring to the anchors of the model wherever it is unchanged."""
     if written is None:
         return new
@@ -122,7 +122,7 @@ def _add_roots(document: Document, change: Change) -> None:
     assert change.cuda
     if change.external:
         external = {"spec": f"cuda@={change.cuda}", "prefix": change.external}
-        document.append(("spack", "packages", "cuda", "externals"), external)
+        document.append(("spack", "packages", TOOLKIT, "externals"), external)
 
     groups = _groups(document)
     compiler_groups = []
@@ -156,7 +156,7 @@ def _add_roots(document: Document, change: Change) -> None:
         document.set(("spack", "concretizer", "unify"), "when_possible")
 
 
-def _spec_entries(entry: Span | None, place: Place) -> Iterator[tuple[Place, str]]:
+def _spec_entries(entry: YamlNode | None, place: Place) -> Iterator[tuple[Place, str]]:
     """Each spec, or piece of one, in lists, groups, matrices and definitions."""
     if entry and entry.kind == "list":
         for position, item in enumerate(entry.children):

@@ -26,7 +26,7 @@ class Alias:
 
 
 @dataclass
-class Span:
+class YamlNode:
     """A value and where it stands in the text. A mapping's children alternate key and value."""
 
     kind: str
@@ -35,12 +35,12 @@ class Span:
     text: str = ""
     anchor: str | None = None
     flow: bool = False
-    children: list[Span] = field(default_factory=list)
+    children: list[YamlNode] = field(default_factory=list)
 
-    def pairs(self) -> Iterator[tuple[Span, Span]]:
+    def pairs(self) -> Iterator[tuple[YamlNode, YamlNode]]:
         return zip(self.children[::2], self.children[1::2])
 
-    def get(self, key: str | int) -> Span | None:
+    def get(self, key: str | int) -> YamlNode | None:
         if isinstance(key, int):
             return self.children[key] if self.kind == "list" else None
         pairs = self.pairs() if self.kind == "mapping" else ()
@@ -51,14 +51,14 @@ class Span:
         return bool(self.anchor) or any(child.holds_anchor() for child in self.children)
 
 
-def _entry(event: Any, stream: Iterator[Any]) -> Span:
+def _entry(event: Any, stream: Iterator[Any]) -> YamlNode:
     start, end = event.start_mark.index, event.end_mark.index
     if isinstance(event, events.AliasEvent):
-        return Span("alias", start, end, str(event.anchor))
+        return YamlNode("alias", start, end, str(event.anchor))
     if isinstance(event, events.ScalarEvent):
-        return Span("scalar", start, end, event.value, event.anchor)
+        return YamlNode("scalar", start, end, event.value, event.anchor)
     kind = "list" if isinstance(event, events.SequenceStartEvent) else "mapping"
-    entry = Span(kind, start, end, anchor=event.anchor, flow=bool(event.flow_style))
+    entry = YamlNode(kind, start, end, anchor=event.anchor, flow=bool(event.flow_style))
     while not isinstance(child := next(stream), events.CollectionEndEvent):
         entry.children.append(_entry(child, stream))
     for key, value in entry.pairs() if kind == "mapping" else ():
@@ -105,13 +105,13 @@ class Document:
         """The values, with anchors and merges resolved."""
         return YAML(typ="safe", pure=True).load(self.text)
 
-    def find(self, place: Place) -> Span | None:
-        entry: Span | None = self._top
+    def find(self, place: Place) -> YamlNode | None:
+        entry: YamlNode | None = self._top
         for key in place:
             entry = entry.get(key) if entry else None
         return entry
 
-    def _at(self, place: Place) -> Span:
+    def _at(self, place: Place) -> YamlNode:
         entry = self.find(place)
         if entry is None:
             raise KeyError(place)
@@ -123,11 +123,11 @@ class Document:
     def _line_end(self, index: int) -> int:
         return self.text.index("\n", index - 1) + 1
 
-    def _dash(self, item: Span) -> int:
+    def _dash(self, item: YamlNode) -> int:
         """Where the dash of an item of a block list is."""
         return list(re.finditer(r"-(?=(?:\s|#.*)*\Z)", self.text[: item.start]))[-1].start()
 
-    def _extend(self, parent: Span, addition: Any) -> None:
+    def _extend(self, parent: YamlNode, addition: Any) -> None:
         """Add the one item of a list, or the one pair of a mapping, at the end of `parent`."""
         if parent.flow:
             inner = _dump(addition, flow=True)[1:-1]
@@ -177,7 +177,7 @@ class Document:
         else:
             self._splice(line, self._line_end(item.end), "")
 
-    def _remove_from_flow(self, parent: Span, position: int) -> None:
+    def _remove_from_flow(self, parent: YamlNode, position: int) -> None:
         item = parent.children[position]
         comma = re.compile(r"\s*,[ \t]*").match(self.text, item.end)
         start, end = item.start, comma.end() if comma else item.end

@@ -60,9 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--allow-unknown", action="store_true", help="continue even if something cannot be checked"
     )
     options.add_solve_timeout(parser)
-    options.add_node_options(
-        parser, default="the nodes that the plan was made for, which are read again"
-    )
+    options.add_node_options(parser, default="the nodes of the plan, which are read again")
     options.add_format_option(parser, ("text", "json", "junit"))
     add_run_options(parser)
 
