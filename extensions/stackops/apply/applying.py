@@ -169,12 +169,10 @@ class _Apply:
         record.put("after", self.folder)
         _stage(6, record.root)
         try:
-            # A site need not have installed all of the environment; publish refuses any loss.
-            entries = GivenBuilds(self.options.rules, self.facts, [str(self.folder)]).installed(
-                True
-            )
+            builds = GivenBuilds(self.options.rules, self.facts, [str(self.folder)])
             published = publishing.publish(
-                entries,
+                # Some builds may never have been installed. The publish refuses any loss.
+                builds.installed(installed_only=True),
                 Path(record.root),
                 self.options.rules,
                 self.facts,
