@@ -17,6 +17,7 @@ from stackops.modules.entry import from_builds
 from stackops.plan import plan_file
 from stackops.plan.plan import Solution
 from stackops.spack_adapter import installing
+from stackops.spack_adapter.process import SpackFailed
 from stackops.stack import select
 from support import made_stacks
 from support.module_stack import publish_entries
@@ -254,6 +255,15 @@ def test_preflight_lets_nothing_start_on_a_full_disk(site, monkeypatch):
     monkeypatch.setattr(installing, "install", lambda *_: pytest.fail("it installed"))
     done = site.apply()
     assert (done.status, "not-enough-disk-space" in done.out) == (1, True)
+
+
+def test_a_preflight_that_cannot_read_the_recipes_does_not_stop_it(site, monkeypatch):
+    def unreadable(*_):
+        raise SpackFailed("a recipe does not load")
+
+    monkeypatch.setattr("stackops.preflight.host.catalog_of", unreadable)
+    done = site.apply()
+    assert (done.status, "preflight did not run" in done.err) == (0, True)
 
 
 def test_undoing_a_first_publish_leaves_no_modules(site, tmp_path):

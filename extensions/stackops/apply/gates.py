@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stackops.base.errors import StackopsError
-from stackops.base.messages import some
+from stackops.base.messages import some, warn
 from stackops.compat import plan_rules
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
@@ -24,6 +24,7 @@ from stackops.plan.plan_file import SavedPlan
 from stackops.plan.releases import Releases, machine_of
 from stackops.preflight.host import readiness
 from stackops.site.module_rules import Rules
+from stackops.spack_adapter.process import SpackFailed
 from stackops.stack import spack_yaml
 from stackops.verdicts.of_files import check_files
 
@@ -84,7 +85,11 @@ def of_host(stack: Stack, added: Sequence[Build], copy: Path) -> tuple[list[Find
 
     The remedies name `copy`, a copy of the environment that has these builds already.
     """
-    host = readiness(stack, added)
+    try:
+        host = readiness(stack, added)
+    except SpackFailed as error:
+        warn(f"preflight did not run, so only the install will show what is missing: {error}")
+        return [], list(added)
     faults = [each for each in judge_readiness(host, str(copy), "") if each.status != "ok"]
     if not drivers.failures(faults):
         return faults, list(added)
