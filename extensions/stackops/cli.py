@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from stackops import __version__
-from stackops.base import messages
+from stackops.base import messages, wrapping
 from stackops.base.errors import StackopsError, unknown_value
 from stackops.commands import BAD_INPUT, CLOSED_PIPE, INTERRUPTED
 from stackops.commands.parser import Parser, parser_of
@@ -41,14 +41,19 @@ def command_parser(name: str) -> Parser:
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:<11} {summary}" for name, summary in COMMANDS.items())
-    return (
-        "usage: stackops [--version | --extension-path] COMMAND [--help] ...\n\n"
-        f"Verify, publish and upgrade a CUDA software stack.\n\ncommands:\n{commands}\n\n"
-        "  --extension-path  print the directory to add to Spack's config:extensions\n\n"
-        "exit status: 0 ok or warn, 1 fail, 2 bad input, 3 could not be checked\n\n"
-        "example:\n  stackops verify -e abci --site"
-    )
+    def wrapped(text: str, lead: str = "") -> str:
+        return "\n".join(wrapping.wrap(text, wrapping.width_of(sys.stdout), lead))
+
+    commands = (wrapped(summary, f"  {name:<11} ") for name, summary in COMMANDS.items())
+    parts = [
+        "usage: stackops [--version | --extension-path] COMMAND [--help] ...",
+        wrapped("Verify, publish and upgrade a CUDA software stack."),
+        "\n".join(["commands:", *commands]),
+        wrapped("print the directory to add to Spack's config:extensions", "  --extension-path  "),
+        wrapped("0 ok or warn, 1 fail, 2 bad input, 3 could not be checked", "exit status: "),
+        "example:\n  stackops verify -e abci --site",
+    ]
+    return "\n\n".join(parts)
 
 
 def _dispatch(words: Sequence[str]) -> int:

@@ -112,7 +112,7 @@ def test_half_an_answer_a_flood_and_silence(site, fleet, monkeypatch):
     (site / "g2.sh").write_text("exec cat /dev/zero")
     (site / "g3.sh").write_text("exec sleep 60")
     _, findings = fleet("--nodes", "g[1-3]", "--job-time", "4")
-    assert "its answer broke off" in said_of(findings, "g1")
+    assert "its answer is incomplete" in said_of(findings, "g1")
     assert "printed more than 1 MiB" in said_of(findings, "g2")
     assert "silent: no answer within 4 s" in said_of(findings, "g3")
 

@@ -7,7 +7,9 @@ import textwrap
 import pytest
 
 from stackops.modules import generations
+from stackops.site.module_rules import load_rules
 from stackops.spack_adapter import process
+from stackops.stack.run_environment import RunEnvironments
 from stackops.stack.select import from_environment
 from support.module_programs import PROGRAMS, Session, program
 
@@ -104,6 +106,18 @@ def test_run_environments_and_garbage_collection(site, root, stackops):
         assert "/helper-1.0-" in session.env["HELPER_PATH"]
         assert "/helper-1.0-" in session.env["PATH"]
         assert session.env["CUDA_BIN_PATH"] == session.env["CUDA_HOME"] + "/bin"
+
+        # `verify --run` gets the same variables as this user.
+        stack = from_environment(environment)
+        ours = RunEnvironments(stack, load_rules(), 600).of(stack.builds[0])
+
+        def in_store(variables):
+            values = {name: value.split(":") for name, value in variables.items()}
+            store = os.path.dirname(prefix)
+            kept = {name: [v for v in each if v.startswith(store)] for name, each in values.items()}
+            return {name: each for name, each in kept.items() if each and "MODULES" not in name}
+
+        assert in_store(ours) == in_store(session.env)
 
     manifest = site / "manifest.yaml"
     manifest.write_text(stackops("modules", "manifest", "-e", environment, timeout=600).stdout)

@@ -63,7 +63,7 @@ def test_any_input_is_judged_or_refused(content, nodes_of, facts):
 @given(end=st.integers(len(collector.HEADER), len(REPORT) - 2))
 def test_a_cut_report_is_no_answer(end, facts):
     assert not collector.is_whole(REPORT[:end])
-    assert parse_node("g01", REPORT[:end], facts).unreachable == "its report is cut short"
+    assert parse_node("g01", REPORT[:end], facts).unreachable == "its report is incomplete"
 
 
 @pytest.mark.parametrize(

@@ -81,8 +81,8 @@ def test_what_if(cuda, driver, gpu, expected, facts, outcome):
         ("ubuntu22.04", "V100", "`apt install cuda-compat-12-4`", "dnf"),
         ("ubuntu22.04", "V100", "up to branch 580", "dnf"),
         ("sles15", "RTX 3090", "`zypper install cuda-drivers-550`", "cuda-compat"),
-        ("wsl", "RTX 3090", "Install none inside WSL", "DKMS"),
-        (None, "K80", "No driver serves both", "Install driver"),
+        ("wsl", "RTX 3090", "Do not install a driver inside WSL", "DKMS"),
+        (None, "K80", "No driver supports both", "Install driver"),
     ],
 )
 def test_the_remedy_for_an_old_driver_fits_the_node(system, gpu, present, absent, facts):
@@ -94,7 +94,7 @@ def test_the_remedy_for_an_old_driver_fits_the_node(system, gpu, present, absent
 
 def test_blackwell_is_offered_the_open_module():
     node = Node("n", gpus=(Gpu(cc="10.0"),), os="ubuntu24.04")
-    assert "`apt install nvidia-open-570`" in remedies.install_driver(node, "570.26 or newer")
+    assert "`apt install nvidia-open-570`" in remedies.install_driver(node, "570.26")
 
 
 @pytest.mark.parametrize(

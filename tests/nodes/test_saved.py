@@ -140,9 +140,9 @@ def test_a_folder_of_folders_is_a_node_for_each(tmp_path, facts):
         (tmp_path / name).write_text(text)
     assert summary(read_nodes([str(tmp_path)], facts)) == {
         "g01": ("396.44", 4),
-        "g02": "its report is cut short",
+        "g02": "its report is incomplete",
         "g03": "drained: bad DIMM",
-        "g04": "its folder holds no output to judge",
+        "g04": "its directory has no output that can be checked",
     }
 
 
@@ -155,7 +155,7 @@ def test_reports_of_different_hosts_in_one_folder_stay_apart(tmp_path, facts):
 def test_a_file_for_each_node_is_not_taken_for_one_node(tmp_path, facts):
     for host in FLEET:
         (tmp_path / host).write_text(THREE if host == "g02" else FOUR)
-    with pytest.raises(StackopsError, match=r"If each is a node, give them all: --from .*/\*"):
+    with pytest.raises(StackopsError, match=r"If each file is a node, use `--from .*/\*"):
         read_nodes([str(tmp_path)], facts)
     assert summary(read_nodes([str(path) for path in tmp_path.iterdir()], facts)) == FLEET
 
@@ -181,10 +181,10 @@ ENTITIES = '<!DOCTYPE x [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><nvidia_smi_log
     ("content", "words"),
     [
         (b"", "is empty. Give the output of `stackops collect`"),
-        (b"CUDA doesn't work on my Tesla, please help\n", "holds nothing that describes a node"),
-        (b"name,price\nwidget,3.5\n", "holds nothing that describes a node"),
-        (gzip.compress(FOUR.encode()), "holds nothing that describes a node"),
-        (Path(sys.executable).read_bytes()[:50_000], "holds nothing that describes a node"),
+        (b"CUDA doesn't work on my Tesla, please help\n", "contains nothing that describes a node"),
+        (b"name,price\nwidget,3.5\n", "contains nothing that describes a node"),
+        (gzip.compress(FOUR.encode()), "contains nothing that describes a node"),
+        (Path(sys.executable).read_bytes()[:50_000], "contains nothing that describes a node"),
         (ENTITIES.encode(), "XML entity definitions"),
         (b"## stackops node report, format 2\n", "format 2, which needs a newer stackops"),
         (f"{RULE}\ng[1-999999999]\n{RULE}\n{FOUR}".encode(), "holds more than 200,000 names"),

@@ -5,10 +5,13 @@ import sys
 
 import pytest
 
+from stackops.plan import plan_file
 from support import causes_page, surface
 
 
-@pytest.mark.parametrize("area", surface.AREAS)
+@pytest.mark.parametrize(
+    "area", [pytest.param(a, marks=[pytest.mark.spack] * (a == "recipes")) for a in surface.AREAS]
+)
 def test_nothing_released_is_gone(area, tmp_path):
     released = surface.recorded(area)
     assert released
@@ -29,3 +32,9 @@ def test_every_released_cause_is_registered():
 )
 def test_the_released_python_names_exist(code):
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_plan_keeps_the_digest_by_which_its_journal_knows_it():
+    stored = surface.RECORDED / "stored"
+    recorded = (stored / "plan-identity.txt").read_text().strip()
+    assert plan_file.read(stored / "plan.json").identity == recorded

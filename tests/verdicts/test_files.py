@@ -1,16 +1,30 @@
 """verify's checks of installed files, on made-up stores that hold real ELF files."""
 
 import json
+import os
 import shutil
+import subprocess
 
 import pytest
 
+from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
 from stackops.compat.node import Gpu, Node
+from stackops.stack import run_environment
 from stackops.stack.select import from_environment
 from stackops.verdicts.of_stack import judge_stack
 from support.made_binaries import container, library, sass
 from support.made_stacks import environment, spec
+from support.runs_stacks import write_program
+
+
+@pytest.fixture(autouse=True)
+def recipes(monkeypatch):
+    """A stand-in for Spack's answer, since these stores are made up. test_with_spack has Spack."""
+    answers = {}
+    monkeypatch.setattr(run_environment, "ask_recipes", lambda *_: answers)
+    return answers
+
 
 V100 = Node("g1", "live", "580.82.07", gpus=(Gpu("V100", "7.0"),), infiniband=True)
 
@@ -95,3 +109,58 @@ def test_an_mpi_that_fell_back_to_tcp_fails_only_on_infiniband(tmp_path):
     library(lib / "libibverbs.so.1")
     library(lib / "openmpi/mca_btl_openib.so", b"", f"-L{lib}", "-l:libibverbs.so.1")
     assert causes(folder) == {}
+
+
+def needing(tmp_path, name, *flags):
+    """An app whose library needs one from the dependency `name`, with no run path to it."""
+    below = spec(name, "2.0")
+    app = spec("app", "1.0", below)
+    library(tmp_path / "below/lib/libbelow.so")
+    library(tmp_path / "app/lib/libapp.so", b"", f"-L{tmp_path}/below/lib", "-lbelow", *flags)
+    installed = [(app, tmp_path / "app"), (below, tmp_path / "below")]
+    return environment(tmp_path, [app], [below], installed), app["hash"]
+
+
+@pytest.mark.parametrize(("name", "found"), [("nccl", True), ("zlib", False)])
+def test_libraries_are_looked_for_only_where_the_modules_point(tmp_path, name, found):
+    assert ("missing-library" not in causes(needing(tmp_path, name)[0])) == found
+
+
+def test_a_directory_that_the_recipe_adds_counts(tmp_path, recipes):
+    folder, digest = needing(tmp_path, "zlib")
+    change = {"prepend": "LD_LIBRARY_PATH", "value": f"{tmp_path}/below/lib"}
+    recipes[digest] = {"environment": [change]}
+    assert causes(folder) == {}
+
+
+def test_without_spack_a_library_of_a_dependency_is_unknown(tmp_path, monkeypatch):
+    def no_spack(*_):
+        raise StackopsError("no Spack")
+
+    monkeypatch.setattr(run_environment, "ask_recipes", no_spack)
+    stack = from_environment(needing(tmp_path, "zlib")[0])
+    worst = judge_stack(stack, [V100], Facts(), "all").findings[0]
+    assert (worst.status, worst.cause, worst.build.name) == ("unknown", "missing-library", "app")
+    (tmp_path / "below/lib/libbelow.so").rename(tmp_path / "below/lib/libother.so")
+    assert judge_stack(stack, [V100], Facts(), "all").verdict == "fail"
+
+
+@pytest.mark.parametrize(("tags", "found"), [("disable", True), ("enable", False)])
+def test_a_library_inherits_an_rpath_but_not_a_runpath(tmp_path, tags, found):
+    folder, _ = needing(tmp_path, "zlib")
+    flags = (f"-Wl,--{tags}-new-dtags", f"-Wl,-rpath,{tmp_path}/app/lib:{tmp_path}/below/lib")
+    program = library(tmp_path / "app/bin/app", b"", f"-L{tmp_path}/app/lib", "-lapp", *flags)
+    by_the_loader = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+    assert ("not found" not in by_the_loader) == found
+    assert ("missing-library" not in causes(folder)) == found
+
+
+@pytest.mark.parametrize("via", ["local", "ssh"])
+def test_fleet_agrees_with_verify_on_a_lock_that_is_not_installed(stackops, tmp_path, via):
+    folder = environment(tmp_path / "stack", [spec("app", "1.0")])
+    write_program(tmp_path / "bin/ssh", "exec sh -s")  # a stand-in, which stays on this machine
+    path = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    words = ("-e", folder, "--via", via, "--nodes", "g1", "--out", tmp_path / "out")
+    done = stackops("fleet", *words, "--format", "line", env=path)
+    assert done.stdout == stackops("verify", "-e", folder, "--format", "line").stdout
+    assert (done.returncode, done.stdout.split()[1]) == (1, "not-installed:")

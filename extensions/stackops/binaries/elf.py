@@ -31,7 +31,7 @@ class SectionHeader(NamedTuple):
 
 
 class Linkage(NamedTuple):
-    """The libraries that a file needs, and the folders that it names for them."""
+    """The libraries that a file needs, and the directories that it names for them."""
 
     needed: tuple[str, ...] = ()
     #: Searched before LD_LIBRARY_PATH, also for the libraries that this file loads.

@@ -33,7 +33,7 @@ def _cubin(file: elf.Elf) -> Target:
     return Target(number, "a" if specific and number >= 90 else "")
 
 
-def _of_elf(span: Span) -> set[Target]:
+def _targets_in_elf(span: Span) -> set[Target]:
     file = elf.Elf(span)
     if file.machine == elf.CUDA_MACHINE:
         return {_cubin(file)}
@@ -53,7 +53,7 @@ def _archive_members(span: Span) -> Iterator[Span]:
         offset += _MEMBER_HEADER + int(size) + int(size) % 2
 
 
-def _of_ptx(span: Span) -> set[Target]:
+def _targets_in_ptx(span: Span) -> set[Target]:
     text = span.peek(0, _PTX_HEAD).decode(errors="replace")
     isa = re.search(r"^\s{0,8}\.version\s+([0-9]{1,3}\.[0-9]{1,3})", text, re.MULTILINE)
     name = re.search(r"^\s{0,8}\.target\s+(sm_\w+)", text, re.MULTILINE)
@@ -61,10 +61,10 @@ def _of_ptx(span: Span) -> set[Target]:
     return {target} if target else set()
 
 
-def _of_object(span: Span) -> set[Target]:
+def _targets_in_object(span: Span) -> set[Target]:
     head = span.peek(0, HEAD_BYTES)
     if head.startswith(elf.MAGIC):
-        return _of_elf(span)
+        return _targets_in_elf(span)
     return fatbin.read_section(span) if head.startswith(fatbin.MAGIC) else set()
 
 
@@ -74,9 +74,11 @@ def read_gpu_code(span: Span) -> GpuCode:
     if head == _THIN_ARCHIVE:
         raise Damaged("is a thin archive, which only names its objects; audit those")
     if head == _ARCHIVE:
-        targets = {target for member in _archive_members(span) for target in _of_object(member)}
+        targets = {
+            target for member in _archive_members(span) for target in _targets_in_object(member)
+        }
     elif head.startswith((elf.MAGIC, fatbin.MAGIC)):
-        targets = _of_object(span)
+        targets = _targets_in_object(span)
     else:
-        targets = _of_ptx(span)
+        targets = _targets_in_ptx(span)
     return GpuCode(frozenset(targets))

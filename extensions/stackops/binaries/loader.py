@@ -15,7 +15,7 @@ _CACHE = "/etc/ld.so.cache"
 
 
 class Loader:
-    """This machine's loader. Each folder is listed once."""
+    """This machine's loader. Each directory is listed once."""
 
     def __init__(self) -> None:
         self._listings: dict[str, frozenset[str]] = {}
@@ -31,7 +31,7 @@ class Loader:
 
     @cached_property
     def _cached_folders(self) -> set[str]:
-        """The folders of the loader's cache, whose paths are plain strings in every format."""
+        """The directories of the loader's cache, whose paths are plain strings in every format."""
         try:
             with open(_CACHE, "rb") as cache:
                 paths = re.findall(rb"/[^\0]+\.so[^\0/]*(?=\0)", cache.read())

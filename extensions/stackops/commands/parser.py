@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NoReturn
 
+from stackops.base import wrapping
 from stackops.base.errors import StackopsError
 
 
@@ -46,6 +48,12 @@ class Parser(argparse.ArgumentParser):
         yield self
         for below in self.subcommands.values():
             yield from below.with_subcommands()
+
+    def format_help(self) -> str:
+        width = wrapping.width_of(sys.stdout)
+        paragraphs = (" ".join(each.split()) for each in (self.description or "").split("\n\n"))
+        self.description = "\n\n".join("\n".join(wrapping.wrap(p, width)) for p in paragraphs)
+        return super().format_help()
 
     def error(self, message: str) -> NoReturn:
         raise StackopsError(f"{message} (see `{self.prog} --help`)")

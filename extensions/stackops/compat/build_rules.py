@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from stackops.base.messages import some
+
 from . import mpi_rules, remedies, versions
 from .build import Build
 from .code_rules import GpuCode, Target, judge_code
@@ -38,14 +40,14 @@ def _cpu(node: Node, build: Build) -> Iterator[Finding]:
             "cpu-target",
             build.label,
             f"archspec cannot compare the target {build.target} with the CPU {node.cpu}",
-            "Update archspec: pip install --upgrade archspec",
+            "Update archspec with `pip install --upgrade archspec`.",
         )
     elif not _runs_on(TARGETS[build.target], TARGETS[node.cpu]):
         yield Finding(
             "fail",
             "cpu-target",
             build.label,
-            f"built for {build.target}, whose instructions a {node.cpu} CPU lacks",
+            f"it was built for {build.target}, and uses instructions that a {node.cpu} CPU lacks",
             f"Require target={node.cpu} (or older) under packages:all in spack.yaml, and rebuild.",
         )
 
@@ -65,8 +67,8 @@ def _cudnn(node: Node, build: Build, facts: Facts) -> Iterator[Finding]:
                 "unknown",
                 "unknown-cudnn",
                 build.label,
-                f"the facts have no row for cuDNN {series}, so its GPUs are not known",
-                "Add one to the site's facts.yaml; docs/extend.md shows how.",
+                f"stackops has no data on cuDNN {series} and the GPUs that it supports",
+                "Add it to the site's facts.yaml; docs/extend.md shows how.",
             )
         return
     floor = cudnn_floor(row, build.cuda)
@@ -82,7 +84,7 @@ def _cudnn(node: Node, build: Build, facts: Facts) -> Iterator[Finding]:
                 "cudnn-drops-gpu",
                 build.label,
                 f"cuDNN {series} needs capability {floor}, and {gpu.label} has {gpu.cc}",
-                f"Use cuDNN {max(fitting, key=versions.key)}, the last that supports this GPU."
+                f"Use cuDNN {max(fitting, key=versions.key)}, the last series for this GPU."
                 if fitting
                 else "No cuDNN supports this GPU.",
             )
@@ -93,7 +95,7 @@ def _cudnn(node: Node, build: Build, facts: Facts) -> Iterator[Finding]:
             "driver-too-old",
             build.label,
             f"driver {node.driver} is too old for cuDNN {series}, which needs {needed}",
-            remedies.install_driver(node, f"{needed} or newer") + " Or use an older cuDNN.",
+            remedies.install_driver(node, needed) + " Or use an older cuDNN.",
             needs_driver=needed,
         )
 
@@ -123,7 +125,7 @@ def _gpu_code(
             ):
                 faults.setdefault(found.cause, []).append((file, found))
         for (file, finding), *others in faults.values():
-            where = f"{file} and {len(others)} more" if others else file
+            where = some([file, *(name for name, _ in others)], 1)
             yield replace(finding, message=f"{where}: {finding.message}") if file else finding
 
 

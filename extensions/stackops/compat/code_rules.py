@@ -87,26 +87,26 @@ def judge_code(subject: str, code: GpuCode, gpu: Gpu, node: Node, facts: Facts) 
     found = f"{gpu.name} (capability {gpu.cc})" if gpu.name else gpu.label
     number = gpu.cc.replace(".", "")
     rebuild = (
-        f"Rebuild it with cuda_arch={number} (nvcc -gencode arch=compute_{number},code=sm_{number})"
+        f"Rebuild it with cuda_arch={number} (`-gencode arch=compute_{number},code=sm_{number}`)"
     )
     isa = code.oldest_isa_for(gpu.cc) or ""
     how = fit(code, gpu.cc, node, facts)
     if how == "native":
-        return Finding("ok", "supported", subject, f"native code for {found}")
+        return Finding("ok", "supported", subject, f"it has native code for {found}")
     if how == "ptx":
         return Finding(
             "warn",
             "gpu-newer-than-toolkit",
             subject,
-            f"no native code for {found}; the driver compiles its PTX at the first start",
-            f"{rebuild}, with a toolkit that has this target, for full speed.",
+            f"it has no native code for {found}, so the driver compiles its PTX at the first start",
+            f"{rebuild} for full speed. This needs a toolkit that supports the GPU.",
         )
     if how == "ptx-unknown":
         return Finding(
             "unknown",
             "unknown-driver",
             subject,
-            f"only PTX {isa} fits {found}, and it is not known whether the driver compiles that",
+            f"it has only PTX {isa} for {found}, and the driver may be too old to compile that",
             "Give --driver, or add the driver's CUDA release to the site's facts.yaml.",
         )
     if how == "ptx-too-new":
@@ -115,11 +115,11 @@ def judge_code(subject: str, code: GpuCode, gpu: Gpu, node: Node, facts: Facts) 
             "fail",
             "ptx-too-new",
             subject,
-            f"only PTX {isa} fits {found}, and a driver for CUDA {driver_cuda(node, facts)}"
+            f"it has only PTX {isa} for {found}, and a driver for CUDA {driver_cuda(node, facts)}"
             " cannot compile PTX that new",
-            f"{rebuild}. Or: "
+            f"{rebuild}, or upgrade the driver. "
             + remedies.install_driver(
-                node, f"{needed} or newer" if needed else "of a newer branch"
+                node, needed, wording="{} or newer" if needed else "from a newer branch"
             ),
             needs_driver=needed,
         )
@@ -127,6 +127,6 @@ def judge_code(subject: str, code: GpuCode, gpu: Gpu, node: Node, facts: Facts) 
         "fail",
         "no-kernel-image",
         subject,
-        f"no code for {found}; it holds {', '.join([*code.sass, *code.ptx])}",
+        f"it has no code for {found}, only {', '.join([*code.sass, *code.ptx])}",
         f"{rebuild}.",
     )

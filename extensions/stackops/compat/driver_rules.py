@@ -47,21 +47,21 @@ def _predates(node: Node, driver: str, gpu: Gpu, facts: Facts) -> Iterator[Findi
         f"driver {driver} is older than {gpu.label}, which needs at least"
         f" {floor if too_old else listed}"
         if too_old or refused
-        else f"driver {driver} may not know {gpu.label}, which NVIDIA lists from {listed}",
-        remedies.install_driver(node, f"{wanted} or newer"),
+        else f"driver {driver} may not support {gpu.label}; NVIDIA lists it from {listed} on",
+        remedies.install_driver(node, wanted),
         needs_driver=wanted,
     )
 
 
 def _wrong_module(node: Node, subject: str, needed: ModuleKind) -> Finding:
     other = "open" if needed == "proprietary" else "proprietary"
-    wanted = f"{node.driver} " if node.driver else ""
+    wording = f"{'{} ' if node.driver else ''}with the {needed} module"
     return Finding(
         "fail",
         "wrong-kernel-module",
         subject,
         f"{subject} needs NVIDIA's {needed} kernel module, and the node has the {other} one",
-        remedies.install_driver(node, f"{wanted}with the {needed} module", needed),
+        remedies.install_driver(node, node.driver, needed, wording),
     )
 
 
@@ -72,7 +72,7 @@ def _module_kind(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
         yield _wrong_module(node, gpu.label, needed)
 
 
-def _by_facts(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
+def _judge_by_facts(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
     last = last_branch_for(gpu.cc, facts)
     if node.driver and last and versions.major(node.driver) > last:
         architecture = (facts.architecture(gpu.cc or "") or {})["name"]
@@ -82,7 +82,7 @@ def _by_facts(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
             gpu.label,
             f"driver {node.driver} no longer supports {gpu.label} ({architecture});"
             f" the last branch that does is {last}",
-            remedies.install_driver(node, f"branch {last}", "proprietary"),
+            remedies.install_driver(node, str(last), "proprietary", "branch {}"),
         )
         return
     yield from _module_kind(node, gpu, facts)
@@ -95,14 +95,14 @@ def _by_facts(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
             "unknown",
             "unknown-driver",
             "driver",
-            f"driver {node.driver} is newer than the facts, which end at branch {newest},"
+            f"driver {node.driver} is newer than stackops' data, which ends at branch {newest},"
             f" so it is not known whether it still supports {gpu.label}",
             "Give the output of nvidia-smi on such a node, or add the branch to the site's"
             " facts.yaml.",
         )
 
 
-def _by_kernel_log(node: Node) -> Iterator[Finding]:
+def _judge_by_kernel_log(node: Node) -> Iterator[Finding]:
     """The driver's own word that it refuses a GPU, for when the facts do not know that GPU."""
     driver = f"driver {node.driver}" if node.driver else "the driver"
     for sign, detail, where in node.symptoms:
@@ -115,7 +115,7 @@ def _by_kernel_log(node: Node) -> Iterator[Finding]:
                 "driver-dropped-gpu",
                 gpu,
                 f"{driver} ignores {gpu}; the last branch that supports it is {detail}",
-                remedies.install_driver(node, f"branch {detail}", "proprietary"),
+                remedies.install_driver(node, detail, "proprietary", "branch {}"),
             )
         elif sign is Sign.UNSUPPORTED_GPU:
             yield Finding(
@@ -123,15 +123,15 @@ def _by_kernel_log(node: Node) -> Iterator[Finding]:
                 "driver-predates-gpu",
                 gpu,
                 f"the kernel log says that {driver} does not support {gpu}",
-                remedies.install_driver(node, "of a newer branch")
-                + " In a virtual machine with a vGPU, install the guest driver of the host.",
+                remedies.install_driver(node, None, wording="from a newer branch")
+                + " In a virtual machine with a vGPU, install the matching guest driver.",
             )
 
 
 def judge_driver(node: Node, facts: Facts) -> list[Finding]:
     """A GPU that the driver lists as working is never faulted."""
     idle = (gpu for gpu in node.gpu_kinds if not gpu.working)
-    findings = [finding for gpu in idle for finding in _by_facts(node, gpu, facts)]
+    findings = [finding for gpu in idle for finding in _judge_by_facts(node, gpu, facts)]
     if any(finding.status == "fail" for finding in findings):
         return findings
-    return [*findings, *_by_kernel_log(node)]
+    return [*findings, *_judge_by_kernel_log(node)]

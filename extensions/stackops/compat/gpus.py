@@ -25,7 +25,7 @@ def _words(name: str) -> tuple[str, ...]:
     return tuple(word for word in words if word not in _BRANDS)
 
 
-def _holds(name: tuple[str, ...], part: tuple[str, ...]) -> bool:
+def _contains(name: tuple[str, ...], part: tuple[str, ...]) -> bool:
     """Whether a run of the name's words spells `part`, however that is spaced."""
     spelt = "".join(part)
     runs = ("".join(name[i:j]) for i in range(len(name)) for j in range(i + 1, len(name) + 1))
@@ -50,8 +50,8 @@ def models(name: str, facts: Facts) -> list[Row]:
     rows = facts.rows("gpus")
     return (
         _named(rows, name)
-        or [row for row in rows if _holds(_words(row["name"]), words)]
-        or [row for row in _other_products(facts) if _holds(_words(row["name"]), words)]
+        or [row for row in rows if _contains(_words(row["name"]), words)]
+        or [row for row in _other_products(facts) if _contains(_words(row["name"]), words)]
     )
 
 
@@ -76,15 +76,15 @@ def resolve_gpu(word: str, facts: Facts) -> Gpu | None:
     if match := _CAPABILITY.fullmatch(word.strip().lower()):
         cc = ".".join(part for part in match.groups() if part)
         return Gpu(cc=cc) if facts.target(cc) or facts.architecture(cc) else None
-    rows = models(word, facts) or _of_whole_name(word, facts)
+    rows = models(word, facts) or _rows_for_full_name(word, facts)
     if capability := _shared_capability(rows):
-        its_own = len(rows) == 1 and _holds(_words(rows[0]["name"]), _words(word))
+        its_own = len(rows) == 1 and _contains(_words(rows[0]["name"]), _words(word))
         name = rows[0]["name"] if its_own else word.strip()
         return Gpu(name, capability, consumer=_is_consumer(name))
     return None
 
 
-def _of_whole_name(name: str, facts: Facts) -> list[Row]:
+def _rows_for_full_name(name: str, facts: Facts) -> list[Row]:
     if rows := _named(facts.rows("gpus"), name):
         return rows
     model = re.sub(_VARIANT, "", name.partition(" MIG ")[0])
@@ -97,7 +97,7 @@ def _of_whole_name(name: str, facts: Facts) -> list[Row]:
     return models(family[1] if family else model, facts)
 
 
-def _of_cut_name(start: str, facts: Facts, driver: str | None) -> list[Row]:
+def _rows_for_truncated_name(start: str, facts: Facts, driver: str | None) -> list[Row]:
     def spelling(name: str) -> str:
         return name.lower().removeprefix("nvidia ") + " "
 
@@ -164,9 +164,9 @@ def identify(
     if not cc:
         kin = [row for row in facts.rows("architectures") if row["name"] == architecture]
         if name and name.endswith("..."):
-            rows = _of_cut_name(name[:-3], facts, driver)
+            rows = _rows_for_truncated_name(name[:-3], facts, driver)
         else:
-            rows = _of_whole_name(name, facts) if name else []
+            rows = _rows_for_full_name(name, facts) if name else []
         if kin:
             rows = [row for row in rows if row["cc"] in (each["cc"] for each in kin)] or kin
         cc = _shared_capability(rows)

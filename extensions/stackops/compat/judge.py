@@ -40,7 +40,7 @@ def _one_node(
                 "no-answer",
                 "node",
                 f"the node was not checked: {node.unreachable}",
-                "Ask it again; `stackops fleet` with the same --out asks only the missing nodes.",
+                "Run `stackops fleet` again with the same --out. It asks only the missing nodes.",
             )
         ]
     toolkits = toolkit_versions(builds)
@@ -53,7 +53,9 @@ def _one_node(
     for build in builds:
         faults = judge_build(node, build, facts, contents.get(build.hash))
         findings += (replace(fault, build=build) for fault in faults)
-    return findings or [Finding("ok", "supported", "stack", "no CUDA, so no GPU checks apply")]
+    return findings or [
+        Finding("ok", "supported", "stack", "it does not use CUDA, so no GPU checks apply")
+    ]
 
 
 def judge(

@@ -67,7 +67,7 @@ def compat_cuda(node: Node, facts: Facts) -> str | None:
     return _cuda_of(library, facts)
 
 
-def compat_would_serve(node: Node, series: str, facts: Facts) -> bool:
+def compat_would_work(node: Node, series: str, facts: Facts) -> bool:
     """Whether installing the compatibility package of a series is known to work here."""
     if not node.driver or not node.gpus or node.has_windows_driver:
         return False
@@ -91,7 +91,7 @@ def _judge_compat(node: Node, facts: Facts) -> Iterator[Finding]:
     remove = (
         remedies.stop_loading(library.path, library.through)
         if library
-        else "Take the toolkit's compat folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d"
+        else "Remove the toolkit's compat directory from LD_LIBRARY_PATH and /etc/ld.so.conf.d"
     )
     consumer = next((gpu for gpu in node.gpus if gpu.consumer), None)
     if library and _is_stale(library, node, facts):
@@ -100,7 +100,7 @@ def _judge_compat(node: Node, facts: Facts) -> Iterator[Finding]:
             "stale-compat-libcuda",
             "libcuda",
             f"{found} would load, and is older than driver {node.driver} (CUDA error 803)",
-            f"{remove}. The driver's own libcuda serves that CUDA version already.",
+            f"{remove}. The driver's own libcuda already supports that CUDA version.",
         )
     elif consumer:
         yield Finding(
@@ -108,7 +108,7 @@ def _judge_compat(node: Node, facts: Facts) -> Iterator[Finding]:
             "compat-unsupported-gpu",
             "libcuda",
             f"{found} would load, which NVIDIA refuses on {consumer.label} (CUDA error 804)",
-            f"{remove}. A GeForce or TITAN gets newer CUDA only from a newer driver.",
+            f"{remove}. On a GeForce or TITAN, a newer CUDA needs a newer driver.",
         )
     elif library and _refuses_branch(library, node, facts):
         yield Finding(
@@ -146,7 +146,7 @@ def judge_libcuda(node: Node, facts: Facts) -> Iterator[Finding]:
             "warn",
             "stubs-on-library-path",
             "libcuda",
-            f"LD_LIBRARY_PATH holds {symptom.detail}; a libcuda.so.1 there would hide the driver's",
+            f"LD_LIBRARY_PATH has {symptom.detail}; a libcuda.so.1 there would hide the driver's",
             f"{remedies.stop_loading(symptom.detail + '/', 'LD_LIBRARY_PATH')}.",
         )
     if node.showing(Sign.NO_LIBRARY):

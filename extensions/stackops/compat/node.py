@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 
 Origin = Literal["live", "saved", "site", "what-if"]
 ModuleKind = Literal["open", "proprietary"]
+#: A value of `Libcuda.through`, as the collector writes it.
+LOADER_CACHE = "the loader's cache"
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Libcuda(NamedTuple):
     """The libcuda.so.1 that a program would load."""
 
     path: str
-    #: Such as LD_LIBRARY_PATH, or "the loader's cache".
+    #: Such as LD_LIBRARY_PATH, or LOADER_CACHE.
     through: str
     #: The driver release in the name of the file that it links to.
     version: str | None = None

@@ -18,8 +18,8 @@ from .toolkit_rules import driver_cuda, judge_toolkit
 
 def _unknown_capability(gpu: Gpu) -> Finding:
     if gpu.name and gpu.name.endswith("..."):
-        message = f"the name '{gpu.name}' is cut too short to tell the GPU's capability"
-        remedy = "Add the output of `nvidia-smi -L`, which prints whole names."
+        message = f"the name '{gpu.name}' is truncated, so the GPU's capability is not known"
+        remedy = "Add the output of `nvidia-smi -L`, which prints full names."
     else:
         message = f"the capability of {gpu.label} is not known"
         remedy = (
@@ -29,7 +29,7 @@ def _unknown_capability(gpu: Gpu) -> Finding:
     return Finding("unknown", "unknown-gpu", gpu.label, message, remedy)
 
 
-def _gaps(node: Node) -> Iterator[Finding]:
+def _unknowns(node: Node) -> Iterator[Finding]:
     """What the node didn't tell, which keeps any toolkit from passing."""
     what_if = node.origin == "what-if"
     if not node.gpus and not (node.driver or node.driver_cuda):
@@ -39,9 +39,9 @@ def _gaps(node: Node) -> Iterator[Finding]:
             "unknown",
             "no-gpu",
             "GPU",
-            "no NVIDIA driver or GPU was found, so the GPU side could not be checked"
+            "no NVIDIA driver or GPU was found, so the GPU checks could not be made"
             if looked
-            else "this output names no driver and no GPU, so the GPU side could not be checked",
+            else "this output names no driver and no GPU, so the GPU checks could not be made",
             "Run this on a GPU node, or use --site for the nodes in site.yaml,"
             " or --from for a node's saved output."
             if looked
@@ -79,7 +79,7 @@ def _of_node(node: Node, facts: Facts) -> list[Finding]:
         findings += _quoted_errors(node, facts)
     # A node that fails needs no list of what its fault kept it from reporting.
     if not _any(findings, "fail") and (node.gpus or not node.showing(Sign.GPU_HIDDEN)):
-        findings += _gaps(node)
+        findings += _unknowns(node)
     return [*findings, *mpi_rules.of_ompi_info(node)]
 
 
@@ -89,7 +89,7 @@ def _what_works(node: Node, facts: Facts) -> str:
     if reports_compat(node, facts) or compat_cuda(node, facts):
         driver += f" with the compatibility libcuda for CUDA {driver_cuda(node, facts)}"
     if node.showing(Sign.CUDA_ERROR):
-        driver += "; the program that found the driver too old has a newer CUDA, or no libcuda"
+        driver += "; the program that reported an old driver needs a newer CUDA or finds no libcuda"
     return f"{gpus} on {driver}"
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from . import versions
-from .node import ModuleKind, Node
+from .node import LOADER_CACHE, ModuleKind, Node
 
 _MANAGERS = {
     "apt": ("ubuntu", "debian", "linuxmint", "pop"),
@@ -48,7 +48,7 @@ def _driver_command(node: Node, branch: int, kind: ModuleKind | None) -> str | N
     if branch not in _NAMED_BRANCHES or (kind == "open" and branch < _OPEN_PACKAGE_FROM):
         newest = install(node, "cuda-drivers" if kind == "proprietary" else "nvidia-open")
         is_current = branch >= _NAMED_BRANCHES.stop and manager != "yum"
-        return f"{newest} for the newest" if is_current else None
+        return f"{newest} gives the newest" if is_current else None
     if manager == "yum":
         return f"`yum install nvidia-driver-branch-{branch}`"
     if manager == "dnf" and name != "fedora" and release != 10:
@@ -64,18 +64,20 @@ def _usual_kind(node: Node) -> ModuleKind | None:
     return "open" if max(majors, default=0) >= 10 else node.module_kind
 
 
-def install_driver(node: Node, wanted: str, kind: ModuleKind | None = None) -> str:
-    """`wanted` reads like "410.48 or newer" or "branch 470"."""
+def install_driver(
+    node: Node, version: str | None, kind: ModuleKind | None = None, wording: str = "{} or newer"
+) -> str:
+    """`wording` says how `version` is meant, as in "branch {}"."""
+    wanted = wording.format(version)
     if node.has_windows_driver:
-        inside = " Install none inside WSL." if node.os == "wsl" else ""
+        inside = " Do not install a driver inside WSL." if node.os == "wsl" else ""
         return f"Install Windows driver {wanted}, and restart.{inside}"
-    number = re.search(r"[0-9]{3,4}", wanted)
-    command = number and _driver_command(node, int(number[0]), kind or _usual_kind(node))
+    command = version and _driver_command(node, versions.major(version), kind or _usual_kind(node))
     if command:
         return f"Install driver {wanted} ({command}), and reboot."
     manager = package_manager(node)
-    source = f"from NVIDIA's {manager} repository and " if manager else ""
-    return f"Install driver {wanted} ({source}with DKMS, to survive kernel updates), and reboot."
+    source = f" from NVIDIA's {manager} repository" if manager else ""
+    return f"Install driver {wanted}{source}, and reboot. With DKMS it survives kernel updates."
 
 
 def rebuild_module(node: Node) -> str:
@@ -103,11 +105,11 @@ def install_compat(node: Node, series: str) -> str:
 
 def stop_loading(path: str, through: str) -> str:
     """How to take a library out of the loader's way, as the start of a sentence."""
-    folder = path.rpartition("/")[0] or "its folder"
+    folder = path.rpartition("/")[0] or "its directory"
     if through == "LD_PRELOAD":
-        return f"Take {path} out of LD_PRELOAD"
+        return f"Remove {path} from LD_PRELOAD"
     if through == "LD_LIBRARY_PATH":
-        return f"Take {folder} out of LD_LIBRARY_PATH, and out of the module or image that sets it"
-    if through == "the loader's cache":
-        return f"Take {folder} out of /etc/ld.so.conf.d and run `ldconfig`"
-    return f"Take {folder} out of LD_LIBRARY_PATH, /etc/ld.so.conf.d and the program's RPATH"
+        return f"Remove {folder} from LD_LIBRARY_PATH, and from the module or image that sets it"
+    if through == LOADER_CACHE:
+        return f"Remove {folder} from /etc/ld.so.conf.d and run `ldconfig`"
+    return f"Remove {folder} from LD_LIBRARY_PATH, /etc/ld.so.conf.d and the program's RPATH"

@@ -15,7 +15,7 @@ class Stack:
     name: str
     #: Every package in the lock, roots first, build tools included.
     builds: tuple[Build, ...]
-    #: The environment's folder.
+    #: The environment's directory.
     folder: Path | None = None
     lock: Path | None = None
     #: The lock is the committed one, made on another machine: nothing of it is installed here.

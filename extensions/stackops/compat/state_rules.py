@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from stackops.base.messages import some
+
 from . import remedies
 from .finding import Finding, Status
 from .node import Node, Sign, Symptom
 
 _RESET = "Drain the node and reset the GPU (`nvidia-smi -r`) or reboot."
-_REPORT = "If it comes back, save `nvidia-bug-report.sh` for the vendor."
+_REPORT = "If the error returns, send the output of `nvidia-bug-report.sh` to the vendor."
 
 #: The signs that mean the same on every node: status, cause and remedy.
 _OF_GPUS: dict[Sign, tuple[Status, str, str]] = {
@@ -39,7 +41,7 @@ _OF_GPUS: dict[Sign, tuple[Status, str, str]] = {
     Sign.GPU_UNLISTED: (
         "warn",
         "gpu-unlisted",
-        "That is normal inside a job or container. Otherwise read `dmesg | grep NVRM`.",
+        "This is normal inside a job or container. Otherwise read `dmesg | grep NVRM`.",
     ),
     Sign.SMI_HUNG: (
         "fail",
@@ -64,7 +66,7 @@ def _sentences(symptoms: list[Symptom]) -> Iterator[str]:
     for symptom in symptoms:
         gpus_of.setdefault(symptom.detail, []).extend(filter(None, [symptom.gpu]))
     for detail, gpus in gpus_of.items():
-        named = ", ".join(gpus[:8]) + (f" and {len(gpus) - 8} more" if len(gpus) > 8 else "")
+        named = some(gpus, 8)
         yield f"GPU{'s' * (len(gpus) > 1)} {named}: {detail}" if gpus else detail
 
 
@@ -78,21 +80,21 @@ def _why_not_loaded(node: Node) -> tuple[str, str]:
         )
     if holders:
         return f"{min(holders)} holds the GPU", (
-            "Unless the GPU is meant for a virtual machine, take its id out of that driver's"
+            "Unless the GPU is meant for a virtual machine, remove its id from that driver's"
             " options in /etc/modprobe.d/ and the kernel's command line, and reboot."
         )
     if node.showing(Sign.NO_MODULE_FILE):
-        return f"none is installed for {kernel}", (
+        return f"no module is installed for {kernel}", (
             f"Build it for this kernel: {remedies.rebuild_module(node)}. If `dkms status` lists"
             " no nvidia, install the driver."
         )
     if node.showing(Sign.SECURE_BOOT, Sign.MODULE_REJECTED):
-        return "Secure Boot admits only signed modules", (
+        return "Secure Boot allows only signed modules", (
             "Enrol the key that DKMS signs with (`mokutil --import`) and reboot, or install the"
             " distribution's signed module."
         )
     if node.has_windows_driver:
-        return "", "Reinstall the driver in Windows and restart; install none inside WSL."
+        return "", "Reinstall the driver in Windows and restart. Do not install one inside WSL."
     return "", (
         "Run `modprobe nvidia` and read `dmesg`. After a kernel update, rebuild the module:"
         f" {remedies.rebuild_module(node)}."
@@ -123,8 +125,8 @@ def _mismatch(node: Node) -> Iterator[Finding]:
             + (f" ({library})" if library else "")
             + " and the loaded kernel module"
             + (f" ({node.driver})" if node.driver else "")
-            + " are of different releases, as after an upgrade without a reboot",
-            "Reboot. If it stays, two releases are installed"
+            + " have different versions, as happens after an upgrade without a reboot",
+            "Reboot. If the problem remains, two releases are installed"
             f" ({remedies.list_driver_packages(node)}) or the initramfs has the old module"
             f" ({remedies.rebuild_initramfs(node)}).",
         )
@@ -139,8 +141,8 @@ def _fabric(node: Node) -> Iterator[Finding]:
             "fabric-not-ready",
             "NVSwitch fabric",
             f"{sentence}, so CUDA cannot start (error 802)",
-            f"Fabric Manager must be of exactly {release} ({package}). Run `systemctl restart"
-            " nvidia-fabricmanager` and read its journal; if the state stays, reset all GPUs and"
+            f"Fabric Manager must be exactly {release} ({package}). Run `systemctl restart"
+            " nvidia-fabricmanager` and read its journal. If that fails, reset all GPUs and"
             " check the board's firmware.",
         )
 
@@ -163,9 +165,9 @@ def _count(node: Node) -> Iterator[Finding]:
             "fail",
             "gpu-missing",
             "GPU",
-            f"{working} of {expected} GPUs: site.yaml lists {expected} for this node",
+            f"only {working} of {expected} GPUs work; site.yaml lists {expected} for this node",
             "Compare `lspci -d 10de:` with `nvidia-smi -L`, and read `dmesg | grep NVRM`. Drain the"
-            " node and power-cycle it; a GPU that stays away needs reseating or replacing.",
+            " node and power-cycle it. If the GPU is still missing, reseat or replace it.",
         )
 
 

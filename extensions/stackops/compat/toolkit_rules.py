@@ -12,7 +12,7 @@ from .driver_rules import reaches
 from .facts import Facts, Toolkit
 from .finding import Finding
 from .gpus import last_branch_for
-from .libcuda_rules import compat_cuda, compat_would_serve
+from .libcuda_rules import compat_cuda, compat_would_work
 from .node import Gpu, Node
 
 # From this major on, a driver's reported version decides, and minor versions are compatible.
@@ -25,7 +25,7 @@ def driver_cuda(node: Node, facts: Facts) -> str | None:
     return node.driver_cuda or compat_cuda(node, facts) or own
 
 
-def fully_served(node: Node, toolkit: Toolkit, facts: Facts) -> bool:
+def fully_supported(node: Node, toolkit: Toolkit, facts: Facts) -> bool:
     own = driver_cuda(node, facts)
     if node.driver and versions.major(own or "0") < _REPORT_DECIDES_FROM:
         return reaches(node.driver, toolkit.driver_seen or toolkit.driver)
@@ -43,23 +43,26 @@ def _minor_compatible(node: Node, toolkit: Toolkit, facts: Facts) -> bool:
     )
 
 
-def _upgrade(node: Node, toolkit: Toolkit, facts: Facts) -> str:
+def _upgrade_remedy(node: Node, toolkit: Toolkit, facts: Facts) -> str:
     """How to give the node a driver for this toolkit, without losing one of its GPUs."""
     ends = {last: gpu for gpu in node.gpu_kinds if (last := last_branch_for(gpu.cc, facts))}
     last = min(ends, default=None)
     if last and last < versions.major(toolkit.driver):
-        remedy = f"No driver serves both this CUDA and {ends[last].label}, whose last is {last}."
+        remedy = (
+            f"No driver supports both this CUDA and {ends[last].label}:"
+            f" support for that GPU ends with branch {last}."
+        )
     else:
         ceiling = f", up to branch {last}" if last else ""
-        remedy = remedies.install_driver(node, f"{toolkit.driver} or newer{ceiling}")
-    if compat_would_serve(node, toolkit.series, facts):
+        remedy = remedies.install_driver(node, toolkit.driver, wording="{} or newer" + ceiling)
+    if compat_would_work(node, toolkit.series, facts):
         remedy += f" Or keep the driver: {remedies.install_compat(node, toolkit.series)}."
     return remedy
 
 
 def _against_driver(node: Node, subject: str, toolkit: Toolkit, facts: Facts) -> Iterator[Finding]:
     own = driver_cuda(node, facts)
-    if not (node.driver or own) or fully_served(node, toolkit, facts):
+    if not (node.driver or own) or fully_supported(node, toolkit, facts):
         return
     found = f"driver {node.driver}" if node.driver else "the driver"
     branch = facts.branch(node.driver) if node.driver else None
@@ -70,16 +73,17 @@ def _against_driver(node: Node, subject: str, toolkit: Toolkit, facts: Facts) ->
             "warn",
             "minor-version-compat",
             subject,
-            f"{found} is for CUDA {own}; programs built with {toolkit.series} run, except for"
-            f" their PTX and the newest driver features, which need {toolkit.driver}",
-            f"Build native code for these GPUs. For full support: {_upgrade(node, toolkit, facts)}",
+            f"{found} is for CUDA {own}. Programs built with CUDA {toolkit.series} run, but"
+            f" their PTX and the newest driver features need driver {toolkit.driver}",
+            "Build native code for these GPUs, or get full support as follows. "
+            + _upgrade_remedy(node, toolkit, facts),
             needs_driver=toolkit.driver,
         )
         return
     usable = [
         each
         for each in facts.toolkits
-        if fully_served(node, each, facts)
+        if fully_supported(node, each, facts)
         and all(versions.at_least(gpu.cc, each.cc_min) for gpu in node.gpu_kinds if gpu.cc)
     ]
     # Within a series, only the release tells the toolkit that works from the one that doesn't.
@@ -90,7 +94,7 @@ def _against_driver(node: Node, subject: str, toolkit: Toolkit, facts: Facts) ->
         subject,
         f"{found} is too old for CUDA {toolkit.version if newest else toolkit.series},"
         f" which needs {toolkit.driver}",
-        _upgrade(node, toolkit, facts)
+        _upgrade_remedy(node, toolkit, facts)
         + (f" Or use CUDA {newest or usable[-1].series} or older." if usable else ""),
         needs_driver=toolkit.driver,
     )
@@ -115,16 +119,17 @@ def _against_gpu(gpu: Gpu, subject: str, toolkit: Toolkit, facts: Facts) -> Iter
             "fail",
             "gpu-too-old",
             subject,
-            f"CUDA {toolkit.series} cannot build for {found}; it needs {toolkit.cc_min} or higher",
-            f"Use CUDA {fitting[-1]}, the last that works with this GPU." if fitting else "",
+            f"CUDA {toolkit.series} cannot build for {found}, because"
+            f" it needs capability {toolkit.cc_min} or higher",
+            f"Use CUDA {fitting[-1]}, the last series that supports this GPU." if fitting else "",
         )
     else:
         yield Finding(
             "warn",
             "gpu-newer-than-toolkit",
             subject,
-            f"CUDA {toolkit.series} has no machine code for {found}, and reaches it only through"
-            " PTX, which the driver compiles at each first start",
+            f"CUDA {toolkit.series} has no machine code for {found}, so the driver must"
+            " compile a program's PTX when the program first starts",
             "Keep PTX in what you build with it"
             + (f", or use CUDA {fitting[0]} or newer." if fitting else "."),
         )
@@ -140,8 +145,8 @@ def judge_toolkit(node: Node, build: Build, facts: Facts) -> list[Finding]:
                 "unknown",
                 "unknown-toolkit",
                 subject,
-                f"the facts have no row for CUDA {versions.series(version)}",
-                "Add one to the site's facts.yaml; docs/extend.md shows how.",
+                f"stackops has no data on CUDA {versions.series(version)}",
+                "Add it to the site's facts.yaml; docs/extend.md shows how.",
                 build=build,
             )
         ]
@@ -160,8 +165,8 @@ def judge_path(node: Node, toolkits: Sequence[str]) -> Iterator[Finding]:
             "warn",
             "other-toolkit-on-path",
             "nvcc",
-            f"the nvcc on PATH{where} is of CUDA {node.nvcc.series}, and the stack has"
+            f"the nvcc on PATH{where} is from CUDA {node.nvcc.series}, but the stack has"
             f" {', '.join(series)}; what is compiled here will not match the stack's libraries",
-            "Load the stack's cuda module or activate its environment, and take the other"
-            " toolkit out of the shell's start-up files.",
+            "Load the stack's cuda module or activate its environment, and remove the other"
+            " toolkit from the shell's start-up files.",
         )

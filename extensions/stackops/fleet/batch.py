@@ -38,7 +38,7 @@ _IDS_PER_CALL = 500
 
 
 @dataclass
-class _Flight:
+class _SubmittedJob:
     hosts: Hosts
     output: Path
     submitted: float
@@ -66,7 +66,7 @@ class Round:
         self.settings = roster.scheduler.settings
         self.script, self.listener, self.stop = script, listener, stop
         self.queue: deque[Hosts] = deque()
-        self.flights: dict[str, _Flight] = {}
+        self.active: dict[str, _SubmittedJob] = {}
         #: Jobs that we are done with, but that still count against the scheduler's limits.
         self.leaving: set[str] = set()
         #: Why a job that gave up its place was still waiting.
@@ -83,8 +83,8 @@ class Round:
         turn = max(SHORTEST_TURN, self.settings.deadline / turns)
         start = heard = listed = self.stop.now()
         pause = SHORTEST_PAUSE
-        while (self.queue or self.flights) and not self.stop.requested:
-            before = (len(self.queue), len(self.flights))
+        while (self.queue or self.active) and not self.stop.requested:
+            before = (len(self.queue), len(self.active))
             try:
                 self.trouble = ""
                 self._poll(turn)
@@ -102,9 +102,9 @@ class Round:
             left = start + self.settings.deadline - self.stop.now()
             if left <= 0 or self.stop.now() - heard > LONGEST_OUTAGE:
                 break
-            moved = before != (len(self.queue), len(self.flights))
+            moved = before != (len(self.queue), len(self.active))
             pause = max(SHORTEST_PAUSE, pause / 2) if moved else min(pause * 1.3, LONGEST_PAUSE)
-            self.stop.sleep(min(pause, left) if self.queue or self.flights else 0)
+            self.stop.sleep(min(pause, left) if self.queue or self.active else 0)
         self._give_up()
 
     def _available(self, jobs: Iterable[Hosts]) -> list[Hosts]:
@@ -120,22 +120,22 @@ class Round:
         """Nodes go down while their jobs wait. A drained node still ends a running job."""
         self.roster.refresh()
         self.queue = deque(self._available(self.queue))
-        for id, flight in list(self.flights.items()):
-            reason = self.roster.unavailable(flight.hosts)
-            if reason and flight.state.phase == "waiting":
+        for id, entry in list(self.active.items()):
+            reason = self.roster.unavailable(entry.hosts)
+            if reason and entry.state.phase == "waiting":
                 self._withdraw(id)
-                self.listener.failed(flight.hosts, reason)
+                self.listener.failed(entry.hosts, reason)
 
     def _withdraw(self, id: str) -> None:
         self.scheduler.cancel([id])
         self._forget(id)
 
     def _forget(self, id: str) -> None:
-        del self.flights[id]
+        del self.active[id]
         self.leaving.add(id)
 
     def _submit(self, deadline: float) -> None:
-        while self.queue and len(self.flights) + len(self.leaving) < self.settings.in_flight:
+        while self.queue and len(self.active) + len(self.leaving) < self.settings.in_flight:
             if self.stop.requested or self.stop.now() >= deadline:
                 return
             hosts = self.queue[0]
@@ -153,70 +153,70 @@ class Round:
                 self.listener.failed(hosts, f"its job was refused: {error}")
             else:
                 path = self.scheduler.folder / output
-                self.flights[id] = _Flight(hosts, path, self.stop.now(), JobState("waiting"))
+                self.active[id] = _SubmittedJob(hosts, path, self.stop.now(), JobState("waiting"))
             self.queue.popleft()
 
     def _poll(self, turn: float) -> None:
-        if not (self.flights or self.leaving):
+        if not (self.active or self.leaving):
             return
-        states = self.scheduler.jobs([*self.flights, *self.leaving])
+        states = self.scheduler.jobs([*self.active, *self.leaving])
         self.leaving = {id for id in self.leaving if id in states and states[id].phase != "ended"}
         overdue = self.stop.now() - turn
         unasked = sum(hosts not in self.waited for hosts in self.queue)
-        for id, flight in list(self.flights.items()):
-            if flight.ended is not None and id not in states:
+        for id, entry in list(self.active.items()):
+            if entry.ended is not None and id not in states:
                 continue
-            flight.state = states.get(id, JobState("ended"))
-            if flight.state.phase != "ended":
-                flight.ended = None
-            elif flight.ended is None:
-                flight.ended = self.stop.now()
-            if flight.state.phase == "stuck":
-                reason = flight.state.reason
+            entry.state = states.get(id, JobState("ended"))
+            if entry.state.phase != "ended":
+                entry.ended = None
+            elif entry.ended is None:
+                entry.ended = self.stop.now()
+            if entry.state.phase == "stuck":
+                reason = entry.state.reason
                 with contextlib.suppress(SchedulerError):
-                    reason = self.scheduler.why_stuck(id, flight.state)
+                    reason = self.scheduler.why_stuck(id, entry.state)
                 self._withdraw(id)
                 # Without the file's name, so that nodes with one fault are reported together.
-                self.listener.failed(flight.hosts, reason.replace(flight.output.name, "..."))
-            elif unasked and flight.state.phase == "waiting" and flight.submitted < overdue:
+                self.listener.failed(entry.hosts, reason.replace(entry.output.name, "..."))
+            elif unasked and entry.state.phase == "waiting" and entry.submitted < overdue:
                 self._withdraw(id)  # another node gets its place
-                self.waited[flight.hosts] = flight.state.reason
-                self.queue.append(flight.hosts)
+                self.waited[entry.hosts] = entry.state.reason
+                self.queue.append(entry.hosts)
                 unasked -= 1
 
     def _read_outputs(self) -> None:
-        # Listing the folder also makes NFS forget that a file was not there.
+        # Listing the directory also makes NFS forget that a file was not there.
         present = set(os.listdir(self.scheduler.folder))
-        for id, flight in list(self.flights.items()):
+        for id, entry in list(self.active.items()):
             try:
-                there = flight.output.name in present
-                data = files.read_bytes(flight.output, job.MAX_OUTPUT_BYTES) if there else b""
+                there = entry.output.name in present
+                data = files.read_bytes(entry.output, job.MAX_OUTPUT_BYTES) if there else b""
             except StackopsError as error:
                 self._forget(id)
-                self.listener.failed(flight.hosts, str(error))
+                self.listener.failed(entry.hosts, str(error))
                 continue
             output = data.decode(errors="replace")
             if job.is_whole(output):
                 self._forget(id)
-                self.listener.answered(flight.hosts, output)
-            elif flight.ended is not None:
-                killed = bool(flight.state.reason)
-                if killed or self.stop.now() - flight.ended > OUTPUT_GRACE:
+                self.listener.answered(entry.hosts, output)
+            elif entry.ended is not None:
+                killed = bool(entry.state.reason)
+                if killed or self.stop.now() - entry.ended > OUTPUT_GRACE:
                     self._forget(id)
-                    self.listener.failed(flight.hosts, _silence(flight.state, output))
+                    self.listener.failed(entry.hosts, _why_no_output(entry.state, output))
 
     def _show(self) -> None:
-        waiting = sum(flight.state.phase == "waiting" for flight in self.flights.values())
-        status = f"{len(self.flights) - waiting} running, {waiting} queued"
+        waiting = sum(entry.state.phase == "waiting" for entry in self.active.values())
+        status = f"{len(self.active) - waiting} running, {waiting} queued"
         self.listener.waiting(f"{status}; retrying: {self.trouble}" if self.trouble else status)
 
     def _give_up(self) -> None:
         self._read_outputs()
-        if (self.queue or self.flights) and not self.stop.requested:
+        if (self.queue or self.active) and not self.stop.requested:
             with contextlib.suppress(SchedulerError):
                 self.roster.refresh()
-        for flight in self.flights.values():
-            self.listener.failed(flight.hosts, self._why_late(flight.hosts, flight.state))
+        for entry in self.active.values():
+            self.listener.failed(entry.hosts, self._why_late(entry.hosts, entry.state))
         for hosts in self.queue:
             state = JobState("waiting", self.waited[hosts]) if hosts in self.waited else None
             self.listener.failed(hosts, self._why_late(hosts, state))
@@ -230,16 +230,16 @@ class Round:
         if state is None:
             return f"not asked: {self.trouble or f'{deadline} passed first'}"
         if state.phase == "ended":
-            return _silence(state, "")
+            return _why_no_output(state, "")
         detail = state.reason or self.trouble
         what = "busy: its job had not started" if state.phase == "waiting" else "silent: no answer"
         return f"{what} by {deadline}" + (f" ({detail})" if detail else "")
 
 
-def _silence(state: JobState, output: str) -> str:
+def _why_no_output(state: JobState, output: str) -> str:
     ending = f"its job ended ({state.reason})" if state.reason else "its job ended"
     if output.strip():
-        return f"silent: {ending} with half an answer; its last line: {job.last_words(output)}"
+        return f"silent: {ending} with an incomplete answer; last line: {job.last_line(output)}"
     unwritable = not state.reason or "JobLaunchFailure" in state.reason
-    hint = "; can the node write to the --out folder?" if unwritable else ""
+    hint = "; can the node write to the --out directory?" if unwritable else ""
     return f"silent: {ending} and left no output{hint}"

@@ -73,8 +73,8 @@ class _Round:
         if done.timed_out:
             return f"silent: no answer within {duration(self.script.seconds)}"
         # Without the name, so that nodes with one fault are reported together.
-        words = re.sub(rf"\b{re.escape(hosts[0])}\b", "NODE", job.last_words(done.stdout))
-        what = "not reached" if done.returncode == _SSH_FAILED else "its answer broke off"
+        words = re.sub(rf"\b{re.escape(hosts[0])}\b", "NODE", job.last_line(done.stdout))
+        what = "not reached" if done.returncode == _SSH_FAILED else "its answer is incomplete"
         return f"{what}: {words or 'no output'}"
 
     def ask(self, hosts: Hosts) -> tuple[str, str]:

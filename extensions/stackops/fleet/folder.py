@@ -1,4 +1,4 @@
-"""The --out folder: a subfolder for each node, which `verify --from` reads, and the run's state."""
+"""The --out directory: one below it for each node, for `verify --from`, and the run's state."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Folder:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        """Make the folder, and keep a second run out of it."""
+        """Make the directory, and keep a second run out of it."""
         if self.path.exists() and not self.path.is_dir():
             raise StackopsError(f"{self.path} is a file, but --out must be a directory")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -41,7 +41,7 @@ class Folder:
     def _read_state(self) -> None:
         path = self.path / STATE
         if not path.exists():
-            # `verify --from` would take any other subfolder for a node.
+            # `verify --from` would take any other subdirectory for a node.
             others = (item for item in self.path.iterdir() if not item.name.startswith("."))
             if any(item.is_dir() and not (item / collector.FILE_NAME).exists() for item in others):
                 raise StackopsError(f"{self.path} has other directories; give --out a new one")
@@ -67,7 +67,7 @@ class Folder:
             old.unlink()
 
     def close_jobs(self, job_names: Sequence[str]) -> None:
-        """The folder stays: a job that cannot open its output may close its node's queue."""
+        """The directory stays: a job that cannot open its output may close its node's queue."""
         self._write_state(job_names)
 
     def report_path(self, host: str) -> Path:

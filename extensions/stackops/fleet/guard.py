@@ -20,7 +20,7 @@ _VERIFY_SECONDS = 25
 
 
 def _path() -> str:
-    """The system's folders, and that of Slurm's commands where it is another."""
+    """The system's directories, and that of Slurm's commands where it is another."""
     folders = ["/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/bin"]
     if scontrol := shutil.which("scontrol"):
         folders.append(os.path.dirname(os.path.abspath(scontrol)))

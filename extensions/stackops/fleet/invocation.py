@@ -10,7 +10,7 @@ from stackops.base import paths
 
 _PASSED_ON = ("STACKOPS_STATE", "STACKOPS_SITE_DIR", "SPACK_ROOT")
 # Not PYTHONPATH, which would reach the Pythons of the frameworks that the checks start.
-# The working folder leaves the path: a guard runs as root, wherever it was started.
+# The working directory leaves the path: a guard runs as root, wherever it was started.
 _START = (
     "import sys; sys.path[:] = [*filter(None, sys.path), sys.argv.pop(1)];"
     " from stackops.cli import run; run()"

@@ -48,7 +48,7 @@ class Listener(Protocol):
 
 
 def check_host(name: str) -> None:
-    """A name becomes a folder and an argument, so it must not look like a path or an option."""
+    """A name becomes a directory and an argument, so it must not look like a path or an option."""
     if not _HOST.fullmatch(name):
         raise StackopsError(
             f"'{name:.80}' is not a host name: use letters, digits, '.', '_' and '-' only"
@@ -76,7 +76,7 @@ def is_whole(output: str) -> bool:
     return f"\n{END}\n" in output
 
 
-def last_words(output: str) -> str:
+def last_line(output: str) -> str:
     """The last line of some output, which is usually its error message.
 
     It loses the report's marks, or a reason that quotes one would be read as a report.
@@ -95,4 +95,4 @@ def node_report(output: str) -> str | None:
 def checks_report(output: str) -> tuple[str, str]:
     """What `verify` printed on stdout, and its last words on stderr."""
     before, _, after = output.rpartition(f"\n{_CHECKS}\n")
-    return after.partition(END)[0].strip(), last_words(before.rpartition(collector.END)[2])
+    return after.partition(END)[0].strip(), last_line(before.rpartition(collector.END)[2])

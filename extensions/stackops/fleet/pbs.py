@@ -25,7 +25,7 @@ _CLOSED = {
     "down": "down",
     "state-unknown": "down",
     "unresolvable": "down: the server cannot resolve its name",
-    "stale": "down: its MoM no longer reports it",
+    "stale": "down: its pbs_mom no longer reports it",
     "offline": "drained",
     "maintenance": "in maintenance",
 }

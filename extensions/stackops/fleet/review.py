@@ -23,13 +23,13 @@ def review(nodes: Sequence[Node], paths: Sequence[str]) -> list[Finding]:
     """`paths` are those that the nodes were read from."""
     findings = list(unlike_their_group(nodes))
     answered = [node.name for node in nodes if not node.unreachable]
-    # Read by itself, a node's folder gives the node's own name, which may have a domain.
+    # Read by itself, a node's directory gives the node's own name, which may have a domain.
     names = {name.partition(".")[0]: name for name in answered} | {name: name for name in answered}
     if folders := list(_node_folders(paths, set(names))):
         from stackops.compat.fleet_run_rules import judge_runs
         from stackops.fleet import run_record
 
-        # A pair's record lies in the folders of both its nodes.
+        # A pair's record lies in the directories of both its nodes.
         records = {r.hosts: r for folder in folders for r in run_record.read_all(folder)}
         for finding in judge_runs(list(records.values())):
             present = tuple(names[host] for host in finding.nodes if host in names)

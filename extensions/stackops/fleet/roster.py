@@ -47,7 +47,7 @@ class Roster:
         self.names, self._states, self.loaded = list(distinct), {**distinct, **by_full}, True
 
     def _state(self, name: str) -> HostState:
-        unlisted = f"{self.scheduler.title} has no such host in the queues asked for"
+        unlisted = f"{self.scheduler.title} has no such host in the chosen queues"
         found = self._states.get(name) or self._states.get(_short(name))
         return found or HostState(name, unlisted if self.loaded else None)
 

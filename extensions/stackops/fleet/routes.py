@@ -101,7 +101,7 @@ class _Batch:
         return True
 
     def run(self, script: Script, jobs: Sequence[Hosts], listener: Listener) -> None:
-        """The folder holds the jobs' name first, so that the run after a crash can cancel them."""
+        """The jobs' name is saved first, so that the run after a crash can cancel them."""
         own = self.scheduler.job_name
         left = [name for name in self.folder.job_names if not self._cancel(name)]
         self.folder.open_jobs([*left, own])

@@ -58,7 +58,7 @@ def _read(path: Path, hosts: Hosts) -> RunRecord:
 
 
 def read_all(folder: Path) -> list[RunRecord]:
-    """The records in one node's folder, which gives the node its name: its own record first."""
+    """The records in one node's directory, which gives the node its name: its own record first."""
     if not os.path.exists(folder / OWN_FILE):
         return []
     host = os.path.basename(os.path.abspath(folder))

@@ -149,7 +149,7 @@ class Scheduler(ABC):
         raise self._error(command[0], lines or [f"exit status {done.returncode}"])
 
     def environment(self, folder: Path | None) -> dict[str, str]:
-        """Some versions of qsub take the working folder from PWD."""
+        """Some versions of qsub take the working directory from PWD."""
         return {**os.environ, **({"PWD": str(folder)} if folder else {})}
 
     def _error(self, program: str, lines: Sequence[str]) -> SchedulerError:

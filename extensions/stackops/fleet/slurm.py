@@ -28,7 +28,7 @@ _CLOSED = {
     "fail": "marked as failing",
     "failing": "marked as failing",
     "future": "not yet in service",
-    "inval": "down: it registered with less than slurm.conf lists",
+    "inval": "down: it has fewer resources than slurm.conf lists",
 }
 _WAITING = {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED"}
 _HELD = {"REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}

@@ -96,7 +96,7 @@ class Sweep:
         return [pair for pool in pools.values() for pair in neighbours(pool, paired)]
 
     def ask_nodes(self, hosts: Sequence[str]) -> None:
-        # First of all, so that the folder of a killed run cannot pass for a whole fleet.
+        # First of all, so that the directory of a killed run cannot pass for a whole fleet.
         for host in hosts:
             if not self.folder.has_answer(host):
                 self._replace_report(host, collector.no_answer(host, _NOT_YET))
@@ -137,7 +137,7 @@ class Sweep:
         report = job.node_report(output)
         if len(hosts) == 1:
             if report is None:
-                return self.note_failure(hosts, "its report is cut short")
+                return self.note_failure(hosts, "its report is incomplete")
             self._replace_report(hosts[0], report)
         if self.checks:
             record = run_record.from_report(hosts, self.checks.request, *job.checks_report(output))

@@ -150,7 +150,7 @@ def read(text: str, evidence: Evidence, facts: Facts) -> None:
     if host := collector.host_of(text):
         evidence.offer("host", host)
     if not end:
-        evidence.offer("unreachable", "its report is cut short")
+        evidence.offer("unreachable", "its report is incomplete")
     elif collector.NO_ANSWER in report[:1000]:
         evidence.offer("unreachable", report.partition(collector.NO_ANSWER)[2].partition("\n")[0])
     else:

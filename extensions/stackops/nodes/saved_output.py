@@ -1,4 +1,4 @@
-"""Read nodes from saved output: a file, a folder of files, a folder of folders, or stdin."""
+"""Read nodes from saved output: a file, a directory of files or of directories, or stdin."""
 
 from __future__ import annotations
 
@@ -105,8 +105,8 @@ def _refuse_many_as_one(name: str, texts: Collection[str]) -> None:
     for mark in ("| NVIDIA-SMI ", "NVSMI LOG", "<nvidia_smi_log>", "GPU 0: ", "driver_version,"):
         if (count := sum(mark in text for text in texts)) > 2:
             raise StackopsError(
-                f"the folder {name} counts as one node, but {count} of its files hold the same"
-                f" kind of output. If each is a node, give them all: --from {name}/*"
+                f"the directory {name} is read as one node, but {count} of its files have the same"
+                f" kind of output. If each file is a node, use `--from {name}/*`."
             )
 
 
@@ -135,7 +135,7 @@ def _nodes_in_files(name: str, texts: dict[str, str], facts: Facts, keep_name: b
 
 
 def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The subfolders and the files of a folder that can hold a node's output."""
+    """The subdirectories and the files of a directory that can hold a node's output."""
     try:
         with os.scandir(folder) as scan:
             entries = sorted((e for e in scan if not e.name.startswith(".")), key=lambda e: e.name)
@@ -165,7 +165,9 @@ def _nodes_in_folder(folder: Path, facts: Facts) -> Iterator[Node]:
     ]
     if any(nodes for _, nodes in found):
         for name, nodes in found:
-            yield from nodes or [Node(name, unreachable="its folder holds no output to judge")]
+            yield from nodes or [
+                Node(name, unreachable="its directory has no output that can be checked")
+            ]
     else:
         yield from _nodes_in_files(folder.resolve().name, _texts(own_files), facts, keep_name=False)
 
@@ -180,7 +182,7 @@ def _nodes_at(word: str, facts: Facts) -> list[Node]:
         nodes = _nodes_in_files(name, {label: _text(data)}, facts, keep_name=False)
         is_empty = not data.strip()
     if not nodes:
-        problem = "is empty" if is_empty else "holds nothing that describes a node"
+        problem = "is empty" if is_empty else "contains nothing that describes a node"
         raise StackopsError(f"{label} {problem}. {_WHAT_WOULD_DO}.")
     return nodes
 

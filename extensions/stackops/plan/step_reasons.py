@@ -19,7 +19,7 @@ def driver_step(driver: str, nodes: Sequence[Node], toolkit: Toolkit | None, ask
     reason = f"It replaces {' or '.join(now)}"
     if toolkit and not asked:
         reason += f", which is too old for CUDA {toolkit.series}"
-    how = remedies.install_driver(nodes[0], driver if asked else f"{driver} or newer")
+    how = remedies.install_driver(nodes[0], driver, wording="{}" if asked else "{} or newer")
     names = tuple(node.name for node in nodes)
     back = versions.major(now[-1]) > versions.major(driver)
     return Step("upgrade-driver", f"driver {driver}", f"{reason}. {how}", names, driver, back)

@@ -64,7 +64,7 @@ def _cached(
     environment: Mapping[str, str],
     remedy: str,
 ) -> Path:
-    """The program that `command` writes to `name` in its current folder."""
+    """The program that `command` writes to `name` in its current directory."""
     if not compiler.exists():
         raise NotBuilt(f"there is no {compiler} to compile the check with", remedy)
     file_name = f"{name}-{_fingerprint(command, compiler)}"

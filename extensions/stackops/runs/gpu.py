@@ -83,7 +83,7 @@ def earlier_timeout(runner: Runner) -> Finding | None:
 
 
 def _cublas(toolkit: Build) -> str:
-    """The toolkit's own file; else its name, since some packagings put it in a system folder."""
+    """The toolkit's own file; else its name, since some packagings put it in a system directory."""
     if own := locations.matches([toolkit], "lib64/libcublas.so*", "lib/libcublas.so*"):
         return str(own[0])
     series = versions.series(toolkit.version)

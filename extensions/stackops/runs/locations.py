@@ -19,7 +19,7 @@ def prefix_of(build: Build) -> Path | None:
 
 
 def with_bare_toolkit_found(stack: Stack, node: Node) -> Stack:
-    """`--cuda V` names no folder: take the toolkit on PATH, else NVIDIA's usual place."""
+    """`--cuda V` names no directory: take the toolkit on PATH, else NVIDIA's usual place."""
     if stack.lock or len(stack.builds) != 1 or stack.builds[0].prefix:
         return stack
     (toolkit,) = stack.builds

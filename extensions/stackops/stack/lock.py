@@ -110,7 +110,7 @@ class _Graph:
     def builds(self) -> tuple[Build, ...]:
         named = (e["hash"] for spec in self.specs.values() for e in spec.get("dependencies", ()))
         if missing := {*self.roots, *named} - self.specs.keys():
-            raise ValueError(f"it refers to the spec /{min(missing):.7}, which it doesn't hold")
+            raise ValueError(f"it refers to the spec /{min(missing):.7}, which is not in it")
         return tuple(map(self.build, dict.fromkeys([*self.roots, *self.specs])))
 
 
@@ -125,12 +125,12 @@ def _check_format(lock: Any, path: Path) -> None:
         )
 
 
-def _cure(path: Path) -> str:
+def _advice(path: Path) -> str:
     if path.name == "reference.lock":
         return "Restore it from git, or install stackops again."
     reference = path.with_name("reference.lock")
-    return "A valid one is the spack.lock that `spack concretize --force` writes" + (
-        f", or {reference}." if reference.exists() else "."
+    return "Run `spack concretize --force` to write a valid lock" + (
+        f", or use {reference}." if reference.exists() else "."
     )
 
 
@@ -148,4 +148,4 @@ def read_lock(path: Path) -> tuple[Build, ...]:
         problem = f"{path} is damaged: its specs depend on each other in a circle"
     except (TypeError, AttributeError, ValueError) as error:
         problem = f"{path} is damaged: {error}"
-    raise StackopsError(f"{problem}. {_cure(path)}" if path.is_file() else problem)
+    raise StackopsError(f"{problem}. {_advice(path)}" if path.is_file() else problem)

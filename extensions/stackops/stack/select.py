@@ -47,7 +47,9 @@ def active_environment() -> Path | None:
 def _read(name: str, lock: Path, folder: Path | None) -> Stack:
     stack = Stack(name, read_lock(lock), folder, lock, reference=lock.name == "reference.lock")
     if not stack.builds:
-        raise StackopsError(f"{lock} holds no specs; add some and run `spack concretize`")
+        raise StackopsError(
+            f"{lock} has no specs. Add some to spack.yaml, and run `spack concretize`"
+        )
     if stack.reference:
         return stack
     from stackops.stack import store

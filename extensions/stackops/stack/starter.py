@@ -43,7 +43,7 @@ def _for_site_spack(manifest: str) -> str:
 def check_free(folder: Path) -> None:
     for name in ("spack.yaml", "site.yaml", "spack.lock", "reference.lock"):
         if (folder / name).exists():
-            raise StackopsError(f"{folder / name} exists already; choose another folder")
+            raise StackopsError(f"{folder / name} exists already; choose another directory")
 
 
 def start(folder: Path, model: Path, nodes: Sequence[Node], facts: Facts) -> list[str]:

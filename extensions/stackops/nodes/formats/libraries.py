@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from stackops.compat.node import Libcuda, Sign
+from stackops.compat.node import LOADER_CACHE, Libcuda, Sign
 from stackops.nodes.evidence import CUDA, Evidence, Trust
 
 _VERSIONED = r"libcuda\.so\.([0-9]{3,4}\.[0-9]{1,3}(?:\.[0-9]{1,3})?)\b"
@@ -58,7 +58,7 @@ def _on_library_path(text: str, evidence: Evidence) -> Libcuda | None:
         if folder.endswith(("/compat", "/compat/lib.real")) and "cuda" in folder.lower():
             return _library(f"{folder}/libcuda.so.1", "LD_LIBRARY_PATH")
         if folder.endswith("/stubs"):
-            # The toolkit's own stubs folder has only libcuda.so, which no program loads.
+            # The toolkit's own stubs directory has only libcuda.so, which no program loads.
             if re.search(r"stubs/libcuda\.so\.1|libcuda\.so\.1 -> \S{0,200}libcuda\.so\s", text):
                 return _library(f"{folder}/libcuda.so.1", "LD_LIBRARY_PATH")
             evidence.note(Sign.STUBS_ON_PATH, folder[:200])
@@ -77,7 +77,7 @@ def _pasted(text: str, evidence: Evidence) -> Libcuda | None:
     elif on_path:
         library = on_path
     elif cached:
-        library = _library(cached[1], "the loader's cache")
+        library = _library(cached[1], LOADER_CACHE)
     else:
         if re.search(r"libcuda\.so\.1(?: => not found|: cannot open shared object)", text):
             evidence.note(Sign.NO_LIBRARY)
