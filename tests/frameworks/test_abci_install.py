@@ -51,8 +51,8 @@ def test_abci_builds_all_that_it_has_sources_for():
     checked = (
         "`spack install` of the whole environment `abci`, with no network and only three sources."
         " The other builds stop, and these three are completed. Python has its default variants,"
-        " with profile-guided optimization; its modules load, it computes, and it makes a virtual"
-        " environment. A program is compiled against each of gflags and glog."
+        " so it makes its profile run; its modules load, it computes, and it makes a virtual"
+        f" environment. A program is compiled against each of gflags and glog. {old_compiler.NOTE}"
     )
     with evidence.recording(checked) as record:
         abci = abci_with_siblings(home() / "abci")

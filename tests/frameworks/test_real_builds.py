@@ -8,6 +8,7 @@ import pytest
 
 from support import debian_root, evidence, tools
 from support.frameworks import install, old_python, placeholders, recipe_constant, with_old_compiler
+from support.old_compiler import NOTE
 
 pytestmark = [pytest.mark.slow, pytest.mark.spack]
 
@@ -17,7 +18,6 @@ OLD_LIBRARIES = (
     *("legacy-snappy@1.1.9", "legacy-leveldb@1.23"),
     *("legacy-protobuf@3.12.4", "legacy-boost@1.74.0-debian"),
 )
-OLD_ABI = "The compiler uses the old C++ ABI in place of gcc 4.8.5, and does not optimize C++."
 # On a machine with a GPU these run, and fail: the toolkit is a placeholder.
 without_gpu = pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a GPU")
 
@@ -162,7 +162,7 @@ def test_r_builds_on_debian_13_with_libcurl_8():
 
 @pytest.mark.parametrize("spec", [*OLD_LIBRARIES, "legacy-opencv@3.4.10"])
 def test_a_library_of_the_frameworks_builds_with_the_old_abi(spec):
-    checked = f"A program that is compiled against the library computes a known result. {OLD_ABI}"
+    checked = f"A program that is compiled against the library computes a known result. {NOTE}"
     name = spec.partition("@")[0]
     with evidence.recording(checked) as record:
         built = install(name, spec, packages=sibling_settings())
@@ -174,7 +174,7 @@ def test_a_library_of_the_frameworks_builds_with_the_old_abi(spec):
 def test_caffe_sibling_builds_for_the_cpu_with_all_its_libraries():
     checked = (
         "Caffe is built for the CPU with its other default variants. It trains a neuron, stores an"
-        f" image in LevelDB and LMDB through OpenCV, and runs a network from pycaffe. {OLD_ABI}"
+        f" image in LevelDB and LMDB through OpenCV, and runs a network from pycaffe. {NOTE}"
     )
     with evidence.recording(checked) as record:
         built = install("caffe", "caffe@1.0.0-20180821-debian~cuda", packages=sibling_settings())

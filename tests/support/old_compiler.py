@@ -2,6 +2,7 @@
 
 It uses this system's C library and headers, as a gcc that the recipe builds does. Like 4.8.5, it
 has the old C++ ABI and a libstdc++ that is older than the one the system's libraries need.
+It always compiles with -O0, which makes the builds several times shorter.
 """
 
 import subprocess
@@ -9,6 +10,8 @@ import subprocess
 from support import tools
 
 VERSION = "7.5.0"
+#: For the description of a record of evidence.
+NOTE = "In place of gcc 4.8.5, gcc 7.5 compiles with the old C++ ABI, and always with -O0."
 _PACKAGES = (
     *("gcc_impl_linux-64", "gxx_impl_linux-64", "gfortran_impl_linux-64"),
     *("libstdcxx-ng", "libgcc-ng", "libgomp"),
@@ -18,10 +21,9 @@ _WRAPPER = """\
 #!/bin/sh
 [ "$1" = -print-multiarch ] && exec /usr/bin/gcc "$1"
 exec {real} --sysroot=/ -B{prefix}/libexec -B{prefix}/lib -B/usr/lib/{multiarch} \\
-    -idirafter /usr/include/{multiarch} "$@" {last}
+    -idirafter /usr/include/{multiarch} "$@" -O0 -g0 {last}
 """
-#: C++ is not optimized, which makes these builds several times shorter.
-_LAST_OPTIONS = {"gcc": "", "g++": "-D_GLIBCXX_USE_CXX11_ABI=0 -O0 -g0", "gfortran": ""}
+_LAST_OPTIONS = {"gcc": "", "g++": "-D_GLIBCXX_USE_CXX11_ABI=0", "gfortran": ""}
 
 
 def external():
