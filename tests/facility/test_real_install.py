@@ -23,8 +23,8 @@ def test_facility_installs_and_works_through_its_modules(tmp_path):
     (clone / ".state/mirror").symlink_to(default_folder())
     checked = (
         "In a fresh clone, quickstart installs the stack and `verify --run` finds no fault. For"
-        " each toolkit, the modules load, nvcc compiles, programs link cuDNN and NCCL, and two ranks"
-        " exchange host buffers over UCX."
+        " each toolkit, the modules load, nvcc compiles, programs link cuDNN and NCCL, and two"
+        " ranks exchange host buffers over UCX."
     )
     with evidence.recording(checked) as record:
         copies = {"--spack": "spack", "--packages": "spack-packages"}

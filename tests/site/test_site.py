@@ -6,7 +6,7 @@ from stackops.base import paths
 from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
-from stackops.site.site_yaml import read_site, site_nodes, with_site
+from stackops.site.site_yaml import read_site, site_nodes
 
 EXAMPLE = paths.ROOT / "tests/formats/site-v1.yaml"
 
@@ -22,7 +22,7 @@ def test_the_first_format_opens_whole():
 
 
 def test_real_nodes_learn_their_group_by_their_short_name():
-    known, stranger = with_site([Node("v02.cluster"), Node("x")], read_site(EXAMPLE))
+    known, stranger = read_site(EXAMPLE).with_groups([Node("v02.cluster"), Node("x")])
     assert (known.group, known.expected_gpus, stranger.expected_gpus) == ("volta", 4, None)
 
 

@@ -142,9 +142,9 @@ class SourcePackages:
             target, checksum = Path(name, file), f"SHA256:{source.sha256}"
             # A caching proxy may fetch a large file whole before it sends the first byte.
             patience = (f"-oAcquire::{scheme}::Timeout=600" for scheme in ("http", "https"))
-            settings = ("-c", self._folder / "apt.conf", *patience)
-            command = (_HELPER, *settings, "download-file", found[1], target, checksum)
-            done = _run(*command, seconds=DOWNLOAD_SECONDS)
+            settings = ("-c", str(self._folder / "apt.conf"), *patience)
+            download = ("download-file", found[1], str(target), checksum)
+            done = _run(_HELPER, *settings, *download, seconds=DOWNLOAD_SECONDS)
             if done.returncode or not target.is_file():
                 raise NotObtained(f"{package}: {_complaint(done)}")
             yield from chunks_of(target)
