@@ -81,13 +81,15 @@ class Site:
     def copy_of(self, file):
         return self.mirror.file_of(next(s for s in self.catalog().everything() if s.file == file))
 
-    def report(self, installed=(), requested=None):
+    def report(self, installed=(), requested=None, site_yaml=None):
         shutil.rmtree(self.root / "env", ignore_errors=True)
         folder = environment(self.root / "env", self.roots, self.others, installed)
         if requested:
             lock = json.loads((folder / "spack.lock").read_text())
             lock["roots"][-1]["spec"] = requested
             (folder / "spack.lock").write_text(json.dumps(lock))
+        if site_yaml:
+            (folder / "site.yaml").write_text(site_yaml)
         return preflight(from_environment(folder))
 
 
@@ -145,6 +147,16 @@ def test_a_copy_that_was_damaged_after_its_check_is_found(site):
     report = site.report()
     assert problems(report) == {("fail", "missing-source")}
     assert f"damaged ({site.copy_of('app.tar.gz')})" in report.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("via", "built_for", "warned"),
+    [("pbs", "none", True), ("pbs", "tm", False), ("slurm", "sge", True), ("ssh", "none", False)],
+)
+def test_an_mpi_that_would_lack_the_sites_scheduler(site, via, built_for, warned):
+    site.mpi["parameters"]["schedulers"] = [built_for]
+    report = site.report(site_yaml=f"scheduler: {{via: {via}}}")
+    assert problems(report) == ({("warn", "mpi-without-scheduler")} if warned else set())
 
 
 def test_a_source_without_a_checksum_blocks_its_builds(site):

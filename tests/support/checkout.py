@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 
 from stackops.base import paths
-from stackops.spack_adapter import workstation
+from stackops.spack_adapter import local_settings
 
 
 def fresh_clone(folder):
@@ -51,4 +51,4 @@ def quickstart():
 
 def status_of_verify():
     """That of `verify --run` on a healthy `workstation`: unknown with a toolkit and no GPU."""
-    return 3 if workstation.host_toolkit() and not os.path.exists("/dev/nvidiactl") else 0
+    return 3 if local_settings.host_toolkit() and not os.path.exists("/dev/nvidiactl") else 0

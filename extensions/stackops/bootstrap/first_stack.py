@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,7 @@ from stackops.base.errors import StackopsError
 from stackops.bootstrap import spack_setup
 from stackops.bootstrap.progress import InstallProgress
 from stackops.bootstrap.steps import step
+from stackops.compat.finding import verdict
 from stackops.compat.roles import TOOLKIT
 from stackops.compat.stack import Stack
 from stackops.preflight.report import preflight
@@ -32,6 +34,7 @@ _VERDICTS = {
 }
 #: `stackops mirror fill` may cure these.
 _SOURCE_CAUSES = {"missing-source", "source-not-downloaded"}
+_SOURCES_LATER = "Quickstart downloads the sources when nothing else is missing."
 
 
 def _indented(line: str) -> None:
@@ -61,9 +64,10 @@ def _require_ready(stack: Stack) -> None:
     """Download the sources only when nothing else is missing, since they can be gigabytes."""
     step(f"Checking what this host needs with `stackops preflight -e {stack.name}`")
     report = preflight(stack)
-    causes = {each.cause for each in report.findings if each.status != "ok"}
-    failing = {each.cause for each in report.findings if each.status == "fail"}
-    if causes & _SOURCE_CAUSES and failing <= _SOURCE_CAUSES:
+    others = [each for each in report.findings if each.cause not in _SOURCE_CAUSES]
+    if verdict(others) == "fail":
+        report = replace(report, findings=others, details=(), notes=[_SOURCES_LATER])
+    elif len(others) < len(report.findings):
         step(f"Downloading the sources with `stackops mirror fill -e {stack.name}`")
         _download(stack)
         report = preflight(stack)

@@ -139,7 +139,7 @@ def _report(
     else:
         suggestion = _fill_command(args) if args.action == "status" else None
         name = f"{stack.name} (reference lock)" if stack.reference else stack.name
-        (messages.result(text.render(name, entries, needs.unknown, suggestion)))
+        messages.result(text.render(name, entries, needs.unknown, suggestion))
     _registration_note(args, mirror, needs)
     return LACKING if lacking else NOT_CHECKED if needs.unknown else 0
 
@@ -188,7 +188,7 @@ def _add(args: argparse.Namespace, stack: Stack | None, mirror: Mirror) -> int:
     if args.format == "json":
         print(json.dumps(added_report.as_json(added, stale, mirror), indent=2))
     elif added:
-        (messages.result(added_report.as_text(added, stale)))
+        messages.result(added_report.as_text(added, stale))
     if refused:
         raise StackopsError("\n".join(refused))
     return 0

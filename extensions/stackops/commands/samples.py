@@ -85,5 +85,5 @@ def run(args: argparse.Namespace) -> int:
     else:
         lines = [f"All {total} files are as in {original.folder}"]
     lines.append(f"Build them with:\n    {_build_command(args.folder, original)}")
-    (messages.result("\n".join(lines)))
+    messages.result("\n".join(lines))
     return 0

@@ -93,6 +93,8 @@ class Readiness:
     unread: Sequence[Build]
     #: Spack has a build cache, which may make a source unnecessary.
     build_cache: bool
+    #: The scheduler that the environment's site.yaml names.
+    scheduler: str | None = None
 
     def blockers(self) -> dict[Build, list[str]]:
         """For each pending build, the names of the things that it waits for."""

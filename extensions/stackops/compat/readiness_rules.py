@@ -5,10 +5,18 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from stackops.base.messages import some
+
 from .finding import Finding
 from .readiness import Disk, Installer, Missing, MissingPackage, Readiness
 
 _GFORTRAN = MissingPackage("gfortran", ["gfortran"], "gfortran", "gcc-gfortran", (), "", ())
+#: For each scheduler: the value of Open MPI's variant, its name, and how to get that value.
+_SCHEDULERS = {
+    "slurm": ("slurm", "Slurm", "Add schedulers=slurm to its spec."),
+    "sge": ("sge", "Grid Engine", "Add schedulers=sge to its spec."),
+    "pbs": ("tm", "PBS", "Install PBS's development package here, and ask for schedulers=tm."),
+}
 
 
 def _words(texts: Iterable[str]) -> str:
@@ -83,11 +91,31 @@ def _compiler(host: Readiness, concretize: str) -> Iterator[Finding]:
     yield Finding("warn", "compiler-will-be-built", "gcc", f"{built}, although {reason}", remedy)
 
 
+def _scheduler_support(host: Readiness, concretize: str) -> Iterator[Finding]:
+    if host.scheduler not in _SCHEDULERS:
+        return
+    value, title, first = _SCHEDULERS[host.scheduler]
+    lacking = [
+        build
+        for build in host.pending
+        if "schedulers" in build.variants and not {value, "auto"} & set(build.values("schedulers"))
+    ]
+    if lacking:
+        yield Finding(
+            "warn",
+            "mpi-without-scheduler",
+            some(dict.fromkeys(f"{build.name}@{build.version}" for build in lacking)),
+            f"site.yaml names {title}, but this MPI will be built without support for it, so mpirun"
+            " will start ranks through ssh, outside the job's control",
+            f"{first} Then run `{concretize}`.",
+        )
+
+
 def _sources(host: Readiness, stack_option: str) -> Iterator[Finding]:
     fill = f"`stackops mirror fill {stack_option}`"
     states = {
         "missing": (
-            "not in the mirror, and not downloadable by Spack",
+            "neither in the mirror nor at an address that Spack can reach",
             f"Run {fill}, which also tries pip and the distribution. Bring any other file from a"
             " connected machine, and run `stackops mirror add FILE`.",
         ),
@@ -155,6 +183,7 @@ def judge_readiness(host: Readiness, environment: str | None, lock: str) -> list
     if not host.pending and not host.externals:
         return [Finding("ok", "ready-to-build", "builds", "all are installed already")]
     findings = [*_system_packages(host), *_compiler(host, concretize), *_sources(host, option)]
+    findings += _scheduler_support(host, concretize)
     findings += [
         Finding(
             "fail",

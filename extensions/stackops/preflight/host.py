@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from stackops.base import files
 from stackops.compat.build import Build
 from stackops.compat.readiness import (
     CompilerToBuild,
@@ -70,10 +71,10 @@ def _missing_packages(
         if not build.external and (fields := recipes.system.get(recipe_of(build))):
             wanted.setdefault(build.name, (SystemPackage(**fields), []))[1].append(build)
     for name, (package, users) in sorted(wanted.items()):
-        if files := package.missing():
+        if absent := package.missing():
             yield MissingPackage(
                 name,
-                files,
+                absent,
                 package.debian,
                 package.redhat,
                 package.redhat_repositories,
@@ -138,6 +139,15 @@ def _avoidable_compiler(stack: Stack, roots: Sequence[Build]) -> CompilerToBuild
     return None
 
 
+def _scheduler(stack: Stack) -> str | None:
+    """Only this field is read, because checking all of site.yaml would double the run time."""
+    if not stack.folder or not (path := stack.folder / "site.yaml").exists():
+        return None
+    site = files.read_yaml(path)
+    scheduler = site.get("scheduler") if isinstance(site, dict) else None
+    return str(scheduler.get("via")) if isinstance(scheduler, dict) else None
+
+
 def _installer() -> Installer:
     if shutil.which("apt-get"):
         return Installer("apt")
@@ -167,4 +177,5 @@ def readiness(stack: Stack, roots: Sequence[Build]) -> Readiness:
         disks=disks(places.store, places.stage, waiting.to_build, with_source),
         unread=needs.unknown,
         build_cache=places.build_cache,
+        scheduler=_scheduler(stack),
     )
