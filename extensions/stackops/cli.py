@@ -18,12 +18,12 @@ from stackops.commands.parser import Parser, parser_of
 COMMANDS = {
     "verify": "check that a software stack works on your nodes, and if not, say why",
     "audit": "list the GPU code in binaries, and say which GPUs can run it",
-    "plan": "plan a change of CUDA, driver or GPU, without changing anything",
+    "plan": "plan a change of CUDA, driver, system or GPU, without changing anything",
     "apply": "carry out a saved plan, or undo it",
     "modules": "publish, list, compare and roll back modules",
     "tables": "print the tables of builds by CUDA release",
     "fleet": "check many nodes through a scheduler or ssh",
-    "guard": "print a script that keeps jobs off failing nodes (NHC, Slurm, Grid Engine)",
+    "guard": "print a script that keeps jobs off failing nodes (NHC, Slurm, Grid Engine, PBS)",
     "collect": "save what this node reports about itself",
     "samples": "make a private, buildable copy of the CUDA samples",
     "preflight": "say all that this host lacks for an install, before anything is built",
@@ -90,7 +90,11 @@ def _refuse(message: str, words: Sequence[str]) -> int:
     _abandon_stdout()
     # Guards and fleet take the last line of these formats' stderr as the reason.
     formats = {word.removeprefix("--format=") for word in words}
-    messages.error(message, wrapped=not formats & {"line", "json"})
+    if "prometheus" in formats:
+        from stackops.report.as_prometheus import of_bad_input
+
+        print(of_bad_input(), end="")
+    messages.error(message, wrapped=not formats & {"line", "json", "--guard"})
     return BAD_INPUT
 
 

@@ -7,7 +7,7 @@ from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 from spack_repo.builtin.packages.python.package import Python as UpstreamPython
 
 from spack_repo.abci.build_systems.limits import build_limits
-from spack_repo.abci.build_systems.old_sources import use_empty_home
+from spack_repo.abci.build_systems.old_sources import replace_in, use_empty_home
 from spack_repo.abci.build_systems.sources import ExplainedSources
 from spack_repo.abci.build_systems.standalone import expect
 from spack_repo.abci.build_systems.wheels import pinned_resources, pip_install, staged_resources
@@ -142,6 +142,11 @@ class Python(ExplainedSources, AutotoolsPackage):
         script = join_path(os.path.dirname(__file__), "test", "describe.py")
         modules = [module for module, _ in OPTIONAL_MODULES.values()]
         return json.loads(python("-E", "-s", script, "virtualenv", *modules, output=str))
+
+    @when("@:3.6")
+    def patch(self) -> None:
+        # OpenSSL 3 no longer has its version as one number, so setup.py would leave out _hashlib.
+        replace_in("setup.py", r"^( +openssl_ver) = 0$", r"\1 = 0x30000000")
 
     def flag_handler(self, name: str, flags: list[str]) -> tuple:
         # Python's own -O3 would follow, and so override, flags that the wrapper adds.

@@ -133,11 +133,12 @@ def test_each_kind_of_missing_node_has_its_reason(tmp_path):
         "n2": "drained: bad DIMM",
         "n3": "busy: its job had not started by the deadline of 5 min (Resources)",
         "n4": "silent: no answer by the deadline of 5 min",
-        "n5": "silent: its job ended and left no output; can the node write to the --out folder?",
-        "n6": "silent: its job ended with an incomplete answer; its last line: Killed",
+        "n5": "silent: its job ended and left no output; can the node write to the --out"
+        " directory?",
+        "n6": "silent: its job ended with an incomplete answer; last line: Killed",
         "n7": "its job cannot start: BadConstraints",
         "n8": "silent: its job ended (NODE_FAIL) and left no output",
-        "n9": "Simulated has no such host in the queues asked for",
+        "n9": "Simulated has no such host in the chosen queues",
     }
     assert "n2" not in cluster.submitted
     assert cluster.clock.time == 300

@@ -156,7 +156,7 @@ def test_outlasts_a_restart_of_the_scheduler(cluster, via, n2_is_busy, tmp_path)
 def test_a_bad_option_is_one_message(cluster, via, option, words, tmp_path):
     done = cluster.stackops("fleet", "--via", via, "--nodes", "n[1-3]", "--out", tmp_path, *option)
     assert done.returncode == 2
-    assert words in done.stderr.splitlines()[-1]
+    assert words in " ".join(done.stderr.rpartition("stackops: error:")[2].split())
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ def test_a_removal_needs_its_flag(modules, root, builds, gone, line):
     fewer = [each for each in builds if not each["prefix"].endswith(gone)]
     status, _, err = modules("publish", builds=fewer)
     assert (status, generations.numbers(root)) == (2, [1])
-    assert f"\n  {line}\n" in err
+    assert f"  {line}\n" in err
     assert "--allow-removals" in err
     assert modules("publish", "--allow-removals", builds=fewer)[0] == 0
 

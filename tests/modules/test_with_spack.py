@@ -94,9 +94,7 @@ def test_run_environments_and_garbage_collection(site, root, stackops):
 
     environment = site / "environment"
     install(environment, "app@1.0 ^cuda@1.0 ^helper@1.0")
-    assert (
-        "`UnsetEnv APP_DEBUG` could not be undone" in modules("publish", "-e", environment).stderr
-    )
+    assert "`UnsetEnv APP_DEBUG` is left out" in modules("publish", "-e", environment).stderr
     prefix = generations.read_live(root).tree["modules"]["app/1.0"]["builds"][0]["prefix"]
     with Session(program("em"), "bash", root) as session:
         assert "The App of a test" in session.succeeds("whatis app")

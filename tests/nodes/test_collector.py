@@ -10,7 +10,7 @@ import time
 import pytest
 
 from stackops.nodes import collector, live
-from stackops.nodes.saved_output import parse_node
+from stackops.nodes.texts import parse_node
 from support import tools
 from support.nodes_made import V100, smi_xml, stand_in_smi
 from support.nodes_pastes import NO_DRIVER

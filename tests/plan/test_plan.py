@@ -214,10 +214,10 @@ def made_site(folder, gcc, glibc):
     return made_stacks.environment(folder, [mpi], [*tools, cuda, ucx])
 
 
-@pytest.mark.parametrize(("gcc", "added"), [("14.2.0", 3), ("15.1.0", 1)])
-def test_no_mpi_is_added_over_a_ucx_that_cannot_compile(plan, tmp_path, gcc, added):
-    env = made_site(tmp_path / "e", gcc, "2.36")
-    made = plan("--cuda", "13.0", "--driver", "580.82.07", "--gpu", "H100", env=env)
+@pytest.mark.parametrize(("cuda", "added"), [("12.9", 3), ("13.0", 1)])
+def test_no_mpi_is_added_over_a_ucx_that_cannot_compile(plan, tmp_path, cuda, added):
+    env = made_site(tmp_path / "e", "14.2.0", "2.36")
+    made = plan("--cuda", cuda, "--driver", "580.82.07", "--gpu", "H100", env=env)
     assert len(made.subjects["add"]) == added
     assert ("it needs ucx@1.18.0" in str(made.steps)) == (added == 1)
 

@@ -87,7 +87,7 @@ def test_plan_needs_no_spack_and_changes_nothing(stackops, abci, tmp_path):
         ("--cuda 10.0 --rebuild mxnte", "nearest: mxnet"),
         ("--cuda 10.0 --external /nowhere", "is not a CUDA toolkit"),
         ("--retire 8.0 --external /usr", "name it with --cuda"),
-        ("--cuda 10.0 --solve-timeout nan", "not a number of seconds"),
+        ("--cuda 10.0 --solve-timeout nan", "is not a time"),
         ("--cuda 10.0 -o /nowhere/plan.json", "cannot write /nowhere/plan.json"),
         ("--cuda 10.0 -o /dev/full", "No space left"),
         ("--cuda 10.0 -o /nowhere/spack.yaml", "an environment's own file"),

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from stackops.base import paths
 from stackops.plan import plan_file
 from support import causes_page, surface
 
@@ -15,7 +16,13 @@ from support import causes_page, surface
 def test_nothing_released_is_gone(area, tmp_path):
     released = surface.recorded(area)
     assert released
-    assert sorted(released - set(surface.AREAS[area](tmp_path))) == []
+    gone = released - set(surface.AREAS[area](tmp_path))
+    # A recipe may go only with an upgrade step.
+    changelog = (paths.ROOT / "CHANGELOG.md").read_text()
+    explained = {
+        line for line in gone if area == "recipes" and f"`{line.split()[0]}`" in changelog
+    } & {line for line in gone if not (paths.RECIPES / line.split()[0].replace("-", "_")).exists()}
+    assert sorted(gone - explained) == []
 
 
 def test_every_released_cause_is_registered():

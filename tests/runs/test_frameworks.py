@@ -80,7 +80,7 @@ def test_mxnet_1_2_through_its_c_interface(tmp_path):
     (tmp_path / "lib").symlink_to(tools.wheel("mxnet==1.2.0", *old) / "mxnet")
     lock = write_lock(tmp_path / "x.lock", package("mxnet", "1.2.0", tmp_path))
     (finding,), _ = run_on(node_with(0), lock)
-    assert finding.message == "mxnet@1.2.0, framework: a matrix product is correct on the CPU"
+    assert finding.message == "framework: a matrix product is correct on the CPU"
 
 
 @pytest.mark.integration
@@ -91,7 +91,7 @@ def test_pytorch_and_caffe2_of_2019_on_the_cpu(tmp_path):
     builds = [package(name, "1.1.0", prefix, "python") for name in ("pytorch", "caffe2")]
     lock = write_lock(tmp_path / "x.lock", package("python", "3.7", prefix), *builds)
     findings, _ = run_on(node_with(0), lock)
-    assert [each.message for each in findings] == [
+    assert [f"{each.subject}, {each.message}" for each in findings] == [
         "pytorch@1.1.0, framework: a matrix product is correct on the CPU",
         "caffe2@1.1.0, framework: a matrix product is correct on the CPU",
     ]

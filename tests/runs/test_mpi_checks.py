@@ -48,7 +48,7 @@ def aware_lock(openmpi, cuda, tmp_path, monkeypatch):
 def test_two_ranks_on_one_node_use_shared_memory(mpi_lock):
     (finding,), extra = run_on(node_with(0), mpi_lock)
     assert finding.status == "ok"
-    assert "MPI works: 2 ranks traded checked messages over shared memory" in finding.message
+    assert "2 ranks exchanged correct messages over shared memory" in finding.message
     assert extra["measurements"] == []
 
 
@@ -109,7 +109,7 @@ def second_host(openmpi, tmp_path, monkeypatch):
 
 def test_a_pair_names_its_transport(mpi_lock, second_host):
     (finding,), extra = run_on(node_with(0, infiniband=False), mpi_lock, *second_host)
-    assert "and second traded checked messages over TCP on lo" in finding.message
+    assert "and second exchanged correct messages over TCP on lo" in finding.message
     details = extra["checks"][0]["details"]
     assert (details["transport"], details["interface"]) == ("tcp", "lo")
     assert [(m["metric"], m["better"]) for m in extra["measurements"]] == [
@@ -138,4 +138,4 @@ def test_the_mpich_family(name, version, tmp_path, monkeypatch):
     monkeypatch.setenv("MPICH_CC", "gcc")
     lock = write_lock(tmp_path / "x.lock", package(name, version, prefix))
     (finding,), _ = run_on(node_with(0), lock)
-    assert "MPI works" in finding.message
+    assert "exchanged correct messages" in finding.message

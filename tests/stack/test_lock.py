@@ -52,7 +52,7 @@ def test_included_environments_count(tmp_path):
         (b"\x7f\xff\xfe\x80", "not UTF-8"),
         (b"[1]", "is not a Spack lock"),
         (json.dumps(lock([CUDA], number=9)).encode(), "format 9; stackops reads 4 to 7"),
-        (json.dumps(lock([CUPY])).encode(), "which it doesn't hold"),
+        (json.dumps(lock([CUPY])).encode(), "which is not in it"),
         (json.dumps(lock([{**CUDA, "version": 12.4}])).encode(), "where a name or version belongs"),
     ],
 )

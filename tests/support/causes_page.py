@@ -19,6 +19,7 @@ itself gives a more exact fix than this page, because it knows the node's driver
 operating system.
 
 A command's exit status is 1 if any finding is `fail`, otherwise 3 if any is `unknown`, otherwise 0.
+A [guard](guards.md) closes a node for a failure that is marked "drains".
 """
 
 
@@ -26,7 +27,7 @@ def _row(cause):
     # An error's number or place is a remark, and not a part of the message.
     quoted = (re.sub(r"(.+?)( \([^()]*\))?$", r'"\1"\2', text) for text in cause.get("seen_as", ()))
     seen = f" Typical messages: {'; '.join(quoted)}." if "seen_as" in cause else ""
-    statuses = ", ".join(cause["statuses"])
+    statuses = ", ".join(cause["statuses"]) + " (drains)" * ("drains" in cause)
     return (
         f"| `{cause['cause']}` | {statuses} | {cause['meaning']}{seen} | {cause.get('fix', '')} |"
     )

@@ -90,6 +90,8 @@ def python(version, *options, modules):
         ],
         needs=system("expat", "libffi", "gdbm", "libdb", "openssl", "readline", "sqlite", "zlib"),
         scripts={"configure": "", f"{{prefix}}/bin/{program}": ""},
+        files={"setup.py": "        openssl_ver = 0\n"},
+        lines={"setup.py": ["        openssl_ver = 0x30000000"]},
         programs=MAKE,
     )
 

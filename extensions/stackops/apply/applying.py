@@ -22,9 +22,10 @@ from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, verdict
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
-from stackops.modules import generations, publishing
+from stackops.modules import generations, publishing, remembered
 from stackops.modules.diff import Difference
 from stackops.modules.given_builds import GivenBuilds
+from stackops.modules.remembered import published_in
 from stackops.plan import wording
 from stackops.plan.plan_file import SavedPlan
 from stackops.site.module_rules import Rules
@@ -45,9 +46,8 @@ UNCHANGED = "Users still see the old stack. Run the same command again to contin
 
 @dataclass(frozen=True)
 class ApplyOptions:
-    #: Where the modules are published. None: where the last apply put them, else `default_root`.
+    #: Where the modules are published. None: where the last apply put them, else the usual place.
     root: Path | None
-    default_root: Path
     rules: Rules
     solve_seconds: float
     allow_unknown: bool = False
@@ -75,6 +75,8 @@ class _Apply:
         self.folder = plan.folder
         self.undo_command = shlex.join(["stackops", "apply", "--undo", "-e", str(plan.folder)])
         self.result = ApplyResult()
+        self.root = options.root or journal.modules_root(self.folder)
+        self.rules = published_in(self.root, options.rules).rules
 
     def _passes(self, findings: Sequence[Finding]) -> bool:
         self.result.findings += findings
@@ -105,7 +107,7 @@ class _Apply:
         lock = record.place / "after" / "spack.lock"
         builds = read_lock(lock)
         # A clash of module names shows in the lock, hours before the publish would meet it.
-        GivenBuilds(self.options.rules, self.facts, locks=[lock]).shown_tree(None)
+        GivenBuilds(self.rules, self.facts, locks=[lock]).shown_tree(None)
         known = set() if stack.reference else {b.hash for b in stack.builds if b.root}
         added = [build for build in builds if build.root and build.hash not in known]
         _stage(3, messages.some([build.label for build in added], 8) or "nothing")
@@ -149,12 +151,12 @@ class _Apply:
         """Everything that users cannot see. None when a check has stopped it."""
         gates.require_unchanged(self.plan)
         stack = select.from_environment(self.folder)
-        root = self.options.root or Path(last.root if last else self.options.default_root)
+        root = self.root
         _stage(1)
         if not self._passes(gates.of_nodes(self.plan, self.nodes, self.facts)):
             return None
         gates.require_toolkit(stack, self.plan.change, self.facts)
-        gates.require_own_modules(stack, root, self.options.rules)
+        gates.require_own_modules(stack, root, self.rules)
         record = self._solved(stack, last, root)
         if record is None or not self._built_and_checked(stack, record):
             return None
@@ -169,21 +171,27 @@ class _Apply:
         record.put("after", self.folder)
         _stage(6, record.root)
         try:
-            builds = GivenBuilds(self.options.rules, self.facts, [str(self.folder)])
-            published = publishing.publish(
-                # Some builds may never have been installed. The publish refuses any loss.
-                builds.installed(installed_only=True),
-                Path(record.root),
-                self.options.rules,
-                self.facts,
-                allow_removals=bool(self.plan.change.retire),
+            builds = GivenBuilds(self.rules, self.facts, [str(self.folder)])
+            settings = publishing.PublishOptions(
+                gates.retired_by(
+                    self.plan.change, record.place / "before", self.folder, self.rules
+                ),
+                defaults=self.plan.change.defaults,
+                plan=record.plan,
             )
+            # Some builds may never have been installed. The publish refuses any other loss.
+            entries = builds.installed(installed_only=True)
+            published = publishing.publish(entries, self.root, self.rules, self.facts, settings)
         except StackopsError as error:
             raise StackopsError(
                 f"{error}\nThe environment is changed, but its modules are not. Apply the plan"
                 f" again, or run `{self.undo_command}`."
             ) from None
-        record.generation_after = published.generation
+        # Someone may have published since the first attempt, and an undo must leave that.
+        live = generations.read(self.root, published.generation)
+        own = remembered.plan_of(self.root, live.number) == record.plan
+        record.generation_before = (live.previous if own else live.number) or publishing.NOTHING
+        record.generation_after = live.number
         spec_edits.refresh_views(self.folder)
         record.reach("done")
         self.result.applied, self.result.module_changes = True, published.changes
@@ -215,11 +223,11 @@ class _Apply:
         return self.result
 
     def _root_on_resuming(self, record: Journal) -> str:
-        if self.options.root and str(self.options.root) != record.root:
+        if record.root and str(self.root) != record.root:
             raise StackopsError(
                 f"this plan was started with --root {record.root}; use that root, or undo it first"
             )
-        return record.root
+        return str(self.root)
 
 
 def apply(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from stackops.compat.node import Node
 from stackops.compat.readiness_rules import judge_readiness
 from stackops.compat.stack import Stack
 from stackops.modules import generations
+from stackops.modules.diff import Difference
 from stackops.modules.naming import module_names
 from stackops.plan import attribution, drivers, plan_file, toolkit
 from stackops.plan.change import Change
@@ -26,6 +27,7 @@ from stackops.preflight.host import readiness
 from stackops.site.module_rules import Rules
 from stackops.spack_adapter.process import SpackFailed
 from stackops.stack import spack_yaml
+from stackops.stack.lock import read_lock
 from stackops.verdicts.of_files import check_files
 
 
@@ -65,6 +67,21 @@ def require_own_modules(stack: Stack, root: Path, rules: Rules) -> None:
         )
 
 
+def retired_by(
+    change: Change, before: Path, folder: Path, rules: Rules
+) -> Callable[[Difference], bool]:
+    """Whether a loss of modules is one that the change asks for."""
+    if not change.retire:
+        return lambda _: False
+    lock = before / "spack.lock" if (before / "spack.lock").exists() else folder / "reference.lock"
+    builds = read_lock(lock)
+    leaving = [build for build in builds if build.toolkit in change.retired_toolkits]
+    needed = Stack("", builds).needed_by(leaving)
+    names = module_names(builds, rules)
+    own = {names[build.hash] for build in (*leaving, *needed) if build.hash in names}
+    return lambda loss: loss.name in own
+
+
 def of_nodes(plan: SavedPlan, nodes: Sequence[Node], facts: Facts) -> list[Finding]:
     """Whether the driver steps are done, and the nodes run the new toolkit."""
     pending = merge(
@@ -72,6 +89,12 @@ def of_nodes(plan: SavedPlan, nodes: Sequence[Node], facts: Facts) -> list[Findi
         for step in plan.steps
         if step.driver and step.nodes
         for finding in plan_rules.pending_driver(step.driver, step.downgrade, step.nodes, nodes)
+    )
+    pending += merge(
+        finding
+        for step in plan.steps
+        if step.os
+        for finding in plan_rules.pending_os(step.os, step.nodes, nodes)
     )
     if drivers.failures(pending) or not (plan.change.add and plan.change.cuda):
         return pending

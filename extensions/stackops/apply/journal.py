@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -14,11 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from stackops.base import files, locks, stored
-from stackops.base.errors import StackopsError
+from stackops.base import files, locks, paths, stored
+from stackops.base.errors import DiskFull, StackopsError
 from stackops.plan import plan_file
 
 _FORMAT = stored.Format("journal", "the journal of an apply", "phase")
+_UNDOING = "undoing"
 #: In the order of writing. Spack acts on a lock that is ahead of spack.yaml without a new solve.
 FILES = ("spack.lock", "spack.yaml")
 
@@ -37,14 +39,22 @@ class Journal:
     #: The live generation of modules before and after. 0 is "none yet".
     generation_before: int | None = None
     generation_after: int | None = None
+    folder: str | None = None
 
     def save(self) -> None:
         fields = {name: value for name, value in vars(self).items() if name != "place"}
+        fields["folder"] = str(self.place.parents[2])
         _FORMAT.write(self.place / "journal.json", fields)
 
     def reach(self, phase: Phase) -> None:
         self.phase = phase
         self.save()
+
+    def mark_undoing(self, undoing: bool) -> None:
+        """With a link, which can be made on a full disk."""
+        (self.place / _UNDOING).unlink(missing_ok=True)
+        if undoing:
+            (self.place / _UNDOING).symlink_to("journal.json")
 
     def discard(self) -> None:
         (self.place / "journal.json").unlink()
@@ -69,11 +79,29 @@ class Journal:
         """Copy the saved files of that side into the environment."""
         for name in FILES:
             if (kept := self.place / side / name).exists():
-                files.write_whole(folder / name, kept.read_bytes())
+                restore = _restore if side == "before" else _copy
+                restore(kept, folder / name)
             elif name == "spack.lock":
                 (folder / name).unlink(missing_ok=True)
             else:
                 raise StackopsError(f"{kept} is missing, so {folder / name} stays as it is")
+
+
+def _copy(kept: Path, file: Path) -> None:
+    files.write_whole(file, kept.read_bytes())
+
+
+def _restore(kept: Path, file: Path) -> None:
+    try:
+        _copy(kept, file)
+    except DiskFull:
+        # A second name for the saved copy takes no room.
+        target = file.resolve()
+        draft = files.discard_link_draft(target)
+        os.link(kept, draft)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
 
 
 def _digest(path: Path) -> str | None:
@@ -90,12 +118,25 @@ def _numbers(folder: Path) -> list[int]:
 
 
 def read(path: Path) -> Journal:
-    return Journal(path.parent, **_FORMAT.read(path))
+    record = Journal(path.parent, **_FORMAT.read(path))
+    if (record.place / _UNDOING).is_symlink():
+        record.phase = "undoing"
+    original = _records(Path(record.folder)) if record.folder else None
+    if original and original.exists() and not original.samefile(record.place.parent):
+        # This environment is a copy, and the modules are those of its original.
+        record.root, record.generation_before, record.generation_after = "", None, None
+    return record
 
 
 def last(folder: Path) -> Journal | None:
     numbers = _numbers(folder)
     return read(_records(folder) / str(numbers[-1]) / "journal.json") if numbers else None
+
+
+def modules_root(folder: Path | None) -> Path:
+    """Where the last apply published the modules, or else the usual place."""
+    record = last(folder) if folder else None
+    return Path(record.root) if record and record.root else paths.state() / "modules"
 
 
 def begin(folder: Path, after: Mapping[str, bytes], plan: str, summary: str, root: Path) -> Journal:

@@ -99,6 +99,7 @@ def solve(stack: Stack, change: Change, seconds: float) -> Solved:
 def confirm(plan: Plan, stack: Stack, seconds: float) -> None:
     """Add Spack's answer to a plan."""
     try:
+        plan.findings[:] = [each for each in plan.findings if each.cause != "not-solved"]
         plan.solution = solve(stack, plan.change, seconds).solution
     except Unsolved as error:
         plan.findings.append(error.finding)

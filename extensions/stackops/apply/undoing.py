@@ -5,10 +5,37 @@ from __future__ import annotations
 from pathlib import Path
 
 from stackops.apply import journal, spec_edits
+from stackops.apply.journal import Journal
 from stackops.base.errors import StackopsError
-from stackops.modules import generations, publishing
+from stackops.modules import generations, going_back, publishing, remembered
 from stackops.modules.diff import Difference
 from stackops.plan.plan_file import SavedPlan
+
+
+def _undo_modules(record: Journal) -> tuple[str, list[Difference]]:
+    """Take back the apply's own generation, and never one that someone else has published."""
+    root, target = Path(record.root), record.generation_before or publishing.NOTHING
+    seen = generations.live_number(root)
+    live, own = seen or publishing.NOTHING, record.generation_after
+    if own is None and live != target:  # the apply was stopped, before or after its publish
+        if remembered.plan_of(root, live) != record.plan:
+            return f" It had not published, so generation {live} stays live in {root}.", []
+        own, target = live, generations.read(root, live).previous or publishing.NOTHING
+    if live not in (target, own):
+        raise StackopsError(
+            f"{root} has moved on to generation {live} since '{record.summary}'. Run `stackops"
+            f" modules rollback {own} --root {root}` first."
+        )
+    was_undoing, changes = record.phase == "undoing", []
+    if live != target or (was_undoing and seen is not None):
+        record.mark_undoing(True)
+        try:
+            changes = going_back.rollback(root, target, seen).changes
+        except StackopsError:
+            record.mark_undoing(was_undoing or generations.live_number(root) != seen)
+            raise
+    modules = f"Generation {target} of the modules is" if target else "No modules are"
+    return f" {modules} live in {root}.", changes
 
 
 def undo(folder: Path, plan: SavedPlan | None) -> tuple[str, list[Difference]]:
@@ -25,23 +52,9 @@ def undo(folder: Path, plan: SavedPlan | None) -> tuple[str, list[Difference]]:
             record.discard()
             return f"The unfinished '{record.summary}' was discarded. It had changed nothing.", []
         record.require_no_edits(folder)
-        root, target = Path(record.root), record.generation_before or publishing.NOTHING
-        live = generations.live_number(root) or publishing.NOTHING
-        if record.generation_after is not None and live not in (target, record.generation_after):
-            raise StackopsError(
-                f"{root} has moved on to generation {live} since '{record.summary}'. Run `stackops"
-                f" modules rollback {record.generation_after} --root {root}` first."
-            )
-        phase = record.phase
-        record.reach("undoing")
-        try:
-            changes = publishing.rollback(root, target).changes if live != target else []
-        except StackopsError:
-            record.reach(phase)
-            raise
+        said, changes = _undo_modules(record) if record.root else ("", [])
+        record.mark_undoing(True)
         record.put("before", folder)
         spec_edits.refresh_views(folder)
         record.discard()
-    modules = f"generation {target} of the modules is" if target else "no modules are"
-    done = f"The plan '{record.summary}' is undone."
-    return f"{done} {folder.name} is restored, and {modules} live in {root}.", changes
+    return f"The plan '{record.summary}' is undone, and {folder.name} is restored.{said}", changes

@@ -9,6 +9,10 @@ class StackopsError(Exception):
     """Bad input or usage. The message names the cause and, where there is one, the cure."""
 
 
+class DiskFull(StackopsError):
+    """A file could not be written for lack of space or quota."""
+
+
 def nearest(word: str, choices: Iterable[str], count: int = 3) -> list[str]:
     """The valid values that most resemble a wrong one."""
     import difflib

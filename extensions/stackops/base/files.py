@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import errno
+import glob
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from stackops.base.errors import StackopsError
+from stackops.base.errors import DiskFull, StackopsError
 
 MAX_TEXT_BYTES = 64 * 1024 * 1024
 #: Permissions that let every user read a file, and enter a directory.
@@ -75,31 +77,57 @@ def read_yaml(path: Path) -> Any:
     return yaml_text.parse(read_text(path, "replace"), str(path))
 
 
+def write_error(path: Path | str, error: OSError) -> StackopsError:
+    kind = DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else StackopsError
+    return kind(f"cannot write {path}: {error.strerror or error}")
+
+
+def _remove_dead_drafts(target: Path, host: str) -> None:
+    """Those that killed processes of this host have left."""
+    for draft in target.parent.glob(glob.escape(f".{target.name}.{host}.") + "*.part"):
+        if not os.path.exists(f"/proc/{draft.stem.rpartition('.')[2]}"):
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _keep_owner(descriptor: int, old: os.stat_result) -> None:
+    """Only root may keep the owner, and only a member the group."""
+    for owner in (old.st_uid, -1):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, old.st_gid)
+            return
+
+
 @contextmanager
 def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` in one step, if the block ends without an error.
 
-    `mode` defaults to that of the old file, else to what the umask allows.
+    `mode` defaults to the old file's, else to what the umask allows. The owner and group stay.
     """
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    host = os.uname().nodename.partition(".")[0]
+    draft = target.with_name(f".{target.name}.{host}.{os.getpid()}.part")
     try:
         if path.exists() and not path.is_file():
             with open(path, "wb") as file:  # a device or a pipe, such as /dev/stdout
                 yield file
             return
-        if mode is None and target.exists():
-            mode = target.stat().st_mode & 0o7777
+        _remove_dead_drafts(target, host)
+        old = target.stat() if target.exists() else None
+        if mode is None and old:
+            mode = old.st_mode & 0o7777
         first_mode = 0o666 if mode is None else 0o600
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, first_mode)) as file:
             yield file
             file.flush()
+            if old:
+                _keep_owner(file.fileno(), old)
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        raise StackopsError(f"cannot write {path}: {error.strerror or error}") from None
+        raise write_error(path, error) from None
     finally:
         if os.path.lexists(draft):
             draft.unlink()
@@ -110,12 +138,23 @@ def write_whole(path: Path, content: str | bytes, mode: int | None = None) -> No
         file.write(content.encode() if isinstance(content, str) else content)
 
 
+def discard_link_draft(link: Path) -> Path:
+    draft = link.with_name(f".{link.name}.stackops-new")
+    with suppress(FileNotFoundError, NotADirectoryError):
+        draft.unlink()
+    return draft
+
+
 def replace_link(link: Path, target: str) -> None:
     """Make or replace a symbolic link in one step."""
-    draft = link.with_name(f".{link.name}.stackops-new")
-    draft.unlink(missing_ok=True)
+    draft = discard_link_draft(link)
     draft.symlink_to(target)
     draft.replace(link)
+
+
+def shared_bits(parent: Path) -> int:
+    """The group's right to write, if the directory is set up for a group to work in."""
+    return 0o020 if parent.stat().st_mode & 0o2020 == 0o2020 else 0
 
 
 def make_public_directories(directory: Path) -> list[Path]:
@@ -129,8 +168,10 @@ def make_public_directories(directory: Path) -> list[Path]:
         if directory.is_dir():
             return made
         raise
+    except OSError as error:
+        raise (write_error(directory, error) if error.errno == errno.ENOSPC else error) from None
     # Adding to the mode keeps a set-group-ID bit, and a group's right to write.
-    directory.chmod(directory.stat().st_mode & 0o7777 | SEARCHABLE)
+    directory.chmod(directory.stat().st_mode & 0o7777 | SEARCHABLE | shared_bits(directory.parent))
     return [*made, directory]
 
 

@@ -6,11 +6,15 @@ import errno
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from stackops.base import messages
+from stackops.base import files, messages
 from stackops.base.errors import StackopsError
+
+
+def is_lock_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink() and path.read_bytes().startswith(b"process ")
 
 
 @contextmanager
@@ -22,12 +26,12 @@ def locked(path: Path, what: object, *, wait: bool, required: bool = True) -> It
     """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     except OSError as error:
         raise StackopsError(f"cannot change {what}: {error.strerror} ({path})") from None
     try:
         if (status := os.fstat(descriptor)).st_uid == os.geteuid():
-            os.fchmod(descriptor, status.st_mode & 0o777 | 0o644)
+            os.fchmod(descriptor, status.st_mode & 0o777 | 0o644 | files.shared_bits(path.parent))
         try:
             # Unlike flock, this kind of lock holds between the hosts of GPFS too.
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -44,8 +48,9 @@ def locked(path: Path, what: object, *, wait: bool, required: bool = True) -> It
                     f"cannot lock {path}: {error.strerror}. Mount the file system with support"
                     " for locks (on Lustre, the option is flock)."
                 ) from None
-        os.ftruncate(descriptor, 0)
-        os.pwrite(descriptor, f"process {os.getpid()} on {os.uname().nodename}\n".encode(), 0)
+        with suppress(OSError):  # a rollback must work on a full disk
+            os.ftruncate(descriptor, 0)
+            os.pwrite(descriptor, f"process {os.getpid()} on {os.uname().nodename}\n".encode(), 0)
         yield
     finally:
         os.close(descriptor)

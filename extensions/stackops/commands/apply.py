@@ -14,7 +14,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from stackops.apply import applying, undoing
-from stackops.base import paths
 from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.commands.run_options import add_run_options, run_request
@@ -123,7 +122,6 @@ def run(args: argparse.Namespace) -> int:
 
     settings = applying.ApplyOptions(
         root=Path(os.path.abspath(args.root)) if args.root else None,
-        default_root=paths.state() / "modules",
         rules=load_rules(),
         solve_seconds=args.solve_timeout,
         allow_unknown=args.allow_unknown,

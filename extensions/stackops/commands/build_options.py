@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from stackops.commands import values
 from stackops.modules import given_builds
+from stackops.modules.remembered import published_in
 from stackops.site.module_rules import load_rules
 from stackops.site.site_facts import load_facts
 
@@ -33,7 +35,9 @@ def add_build_options(parser: argparse.ArgumentParser, locks: bool) -> None:
     )
 
 
-def chosen_builds(args: argparse.Namespace) -> given_builds.GivenBuilds:
+def chosen_builds(args: argparse.Namespace, root: Path | None = None) -> given_builds.GivenBuilds:
+    """With `root`, its remembered rules count too."""
+    rules = load_rules(args.rules, forgets=bool(root and args.forget_rules))
     return given_builds.GivenBuilds(
-        load_rules(args.rules), load_facts(), args.env, args.lock, args.manifest
+        published_in(root, rules).rules, load_facts(), args.env, args.lock, args.manifest
     )

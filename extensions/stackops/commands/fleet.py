@@ -1,8 +1,8 @@
 """Check many nodes through the site's scheduler or ssh.
 
 The nodes' answers are saved in --out, where `verify --from` and `plan --from` can read them. If
-you run it again, it asks only the nodes that have not answered. Ctrl-C cancels the remaining jobs
-and keeps the answers that have arrived.
+you run it again, it asks only the nodes that have no recent answer. Ctrl-C cancels the remaining
+jobs and keeps the answers that have arrived.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from __future__ import annotations
 import argparse
 import hashlib
 import shlex
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,10 +28,12 @@ from stackops.fleet import job, routes
 from stackops.fleet.folder import Folder
 from stackops.fleet.stop import Stop
 from stackops.fleet.sweep import Checks, Sweep
-from stackops.nodes.saved_output import parse_node
+from stackops.nodes.saved_output import with_time_of_file
+from stackops.nodes.texts import parse_node
 from stackops.report.output import emit
 from stackops.site.site_facts import load_facts
 from stackops.site.site_yaml import Site
+from stackops.stack import select
 from stackops.verdicts.of_stack import Files, judge_stack
 
 EXAMPLE = """\
@@ -58,11 +59,15 @@ def _named_hosts(args: argparse.Namespace, via: str, site: Site | None) -> list[
 def _nodes(folder: Folder, hosts: Sequence[str], site: Site | None, facts: Facts) -> list[Node]:
     def read(host: str) -> Node:
         try:
-            return parse_node(host, folder.report(host), facts)
+            node = parse_node(host, folder.report(host), facts)
+            return with_time_of_file(node, folder.report_path(host))
         except StackopsError as error:
             return Node(host, unreachable=f"its answer cannot be read: {error}")
 
-    return site.with_groups(map(read, hosts)) if site else list(map(read, hosts))
+    nodes = list(map(read, hosts))
+    if folder.via == "local":  # a note says that they are one machine
+        nodes = [replace(node, uuids=frozenset(), host=None) for node in nodes]
+    return site.with_groups(nodes, facts) if site else nodes
 
 
 def _verify_arguments(args: argparse.Namespace, stack: Stack) -> list[str]:
@@ -116,17 +121,16 @@ def _notes(folder: Folder, hosts: Sequence[str], asked: Sequence[str]) -> Iterat
     if folder.via == "local" and len(hosts) > 1:
         yield "--via local asked this machine under each name. No other node was checked."
     if earlier := set(hosts) - set(asked):
-        oldest = min(folder.report_path(host).stat().st_mtime for host in earlier)
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(oldest))
         yield (
-            f"Reused {counted(len(earlier), 'answer')} from earlier runs; the oldest is from"
-            f" {when}. To ask every node again, add --again."
+            f"Reused {counted(len(earlier), 'answer')} from an earlier run. To ask every node"
+            " again, add --again."
         )
 
 
 def run(args: argparse.Namespace) -> int:
     facts = load_facts()
-    stack = options.named_stack(args, facts) or options.stack_on_path()
+    named = options.named_stack(args, facts)
+    stack = named or (options.stack_on_path() if run_request(args) else select.NO_TOOLKIT)
     site = options.site_of(stack.folder)
     settings = fleet_options.settings(args, site.scheduler if site else {})
     script, checks = _scripts(args, stack, site, facts)
@@ -136,7 +140,7 @@ def run(args: argparse.Namespace) -> int:
     for host in hosts:
         job.check_host(host)
     groups = {name: group.name for name, group in site.group_of.items()} if site else {}
-    sweep = Sweep(folder, route, script, checks, args.again, groups)
+    sweep = Sweep(folder, route, script, checks, 0 if args.again else args.max_age, groups)
     if args.dry_run:
         for line in _preview(sweep, hosts, sweep.missing(hosts)):
             print(printable(line))
@@ -156,6 +160,8 @@ def run(args: argparse.Namespace) -> int:
         return INTERRUPTED
 
     nodes = _nodes(folder, hosts, site, facts)
+    if not named and not checks:
+        stack = options.stack_on_path(nodes)
     files: Files = "on-nodes" if checks else "all" if settings.via == "local" else "store"
     report = judge_stack(stack, nodes, facts, files, [args.out])
     return emit(

@@ -28,6 +28,13 @@ def add(parser: argparse.ArgumentParser) -> None:
     add("--via", choices=WAYS, help="how to reach the nodes (default: as site.yaml says)")
     add("--out", metavar="DIR", required=True, help="the directory for the nodes' answers")
     add("--again", action="store_true", help="also ask the nodes that have answered before")
+    add(
+        "--max-age",
+        metavar="TIME",
+        type=values.seconds,
+        default=3600,
+        help="ask a node again if its answer is older than this (default: 1h)",
+    )
     add("--dry-run", action="store_true", help="only print the commands that it would run")
 
     nodes = parser.add_argument_group("nodes (default: those of site.yaml, else the scheduler's)")

@@ -1,9 +1,10 @@
-"""Print a script that keeps jobs off a node while it fails `stackops verify`.
+"""Print a script that keeps jobs off a node while that node has a fault.
 
 `nhc` prints a check for LBNL Node Health Check. `slurm` prints a health-check program or prolog.
-`sge` prints a load sensor for Grid Engine. The script runs this installation of stackops, so the
-nodes need stackops and the stack at the same paths as here. Without a stack, the script checks
-only the driver and the GPUs.
+`sge` prints a load sensor for Grid Engine. `pbs` prints a script for cron. The script runs this
+installation of stackops, so the nodes need stackops and the stack at the same paths as here. A
+fault of the stack is logged, and closes no node. Without a stack, the script checks only the driver
+and the GPUs.
 """
 
 from __future__ import annotations
@@ -11,10 +12,12 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from pathlib import Path
 
-from stackops.commands import options
+from stackops.commands import options, values
 from stackops.fleet import guard
 from stackops.site.site_facts import load_facts
+from stackops.site.site_yaml import site_nodes
 from stackops.stack import select
 
 EXAMPLE = """\
@@ -25,19 +28,34 @@ EXAMPLE = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", choices=guard.KINDS, help="the program that will run the script")
     options.add_stack_options(parser)
+    parser.add_argument(
+        "--max-share",
+        metavar="PERCENT",
+        type=values.percent,
+        default=guard.MAX_SHARE,
+        help="how much of a partition the guard may close; one node is always allowed"
+        " (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print a guard that only logs what it would do"
+    )
 
 
-def _stack_arguments(args: argparse.Namespace) -> list[str]:
-    """A mistake in them is refused here, and not on every node."""
+def _stack(args: argparse.Namespace) -> tuple[list[str], list[Path]]:
+    """Its arguments and its files. A mistake in them is refused here, and not on every node."""
+    facts = load_facts()
     if args.cuda is not None:
-        select.known_toolkit(args.cuda, load_facts())
-        return ["--cuda", args.cuda]
+        select.known_toolkit(args.cuda, facts)
+        return ["--cuda", args.cuda], []
     stack = options.chosen_environment(args)
     if stack is None:
-        return []
-    return ["--lock", os.path.abspath(args.lock)] if args.lock else ["-e", str(stack.folder)]
+        return [], []
+    if site := options.site_of(stack.folder):
+        site_nodes(site, facts)
+    named = ["--lock", os.path.abspath(args.lock)] if args.lock else ["-e", str(stack.folder)]
+    return named, [path for path in (stack.folder, stack.lock) if path]
 
 
 def run(args: argparse.Namespace) -> int:
-    sys.stdout.write(guard.script(args.kind, _stack_arguments(args)))
+    sys.stdout.write(guard.script(args.kind, *_stack(args), args.max_share, args.dry_run))
     return 0

@@ -104,6 +104,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         each.add_argument(
             "--installed-only", action="store_true", help="leave out builds that are not installed"
         )
+    for each in (publish, diff):
+        each.add_argument(
+            "--default",
+            metavar="MODULE",
+            action="append",
+            default=[],
+            help="make this module what its name without a version loads (repeatable)",
+        )
+        each.add_argument(
+            "--forget-rules",
+            action="store_true",
+            help="do not use the rules that the root was last published with",
+        )
     for each in (names, diff, history):
         each.add_argument(
             "--format", choices=("text", "json"), default="text", help="default: text"
@@ -127,16 +140,12 @@ def _publish(args: argparse.Namespace) -> None:
     """Write a new generation, test it, and make it live in one step."""
     from stackops.modules import publishing
 
-    chosen = chosen_builds(args)
-    outcome = publishing.publish(
-        chosen.installed(args.installed_only),
-        args.root,
-        chosen.rules,
-        chosen.facts,
-        allow_removals=args.allow_removals,
-        apps=args.apps,
-        load_test=not args.no_load_test,
+    chosen = chosen_builds(args, args.root)
+    settings = publishing.PublishOptions(
+        lambda _: args.allow_removals, args.apps, not args.no_load_test, args.default
     )
+    entries = chosen.installed(args.installed_only)
+    outcome = publishing.publish(entries, args.root, chosen.rules, chosen.facts, settings)
     answer = f"Generation {outcome.generation} is live in {args.root.absolute() / 'current'}"
     unchanged = f"Nothing changes: generation {outcome.generation} stays live"
     _show_changes(answer if outcome.switched else unchanged, outcome.changes)
@@ -159,11 +168,11 @@ def _diff(args: argparse.Namespace) -> None:
     """
     from stackops.modules.diff import differences
 
-    chosen = chosen_builds(args)
+    chosen = chosen_builds(args, args.root)
     if len(args.generations) > (0 if chosen.given else 2):
         raise StackopsError("give either builds to compare with, or one or two generations")
     old, new = given_builds.trees_to_compare(
-        args.root, args.generations, chosen, args.installed_only
+        args.root, args.generations, chosen, args.installed_only, args.default
     )
     changes = differences(old, new)
     if args.format == "json":
@@ -178,9 +187,9 @@ def _rollback(args: argparse.Namespace) -> None:
 
     Generation 0 has no modules, as before the first publish.
     """
-    from stackops.modules import publishing
+    from stackops.modules import going_back
 
-    outcome = publishing.rollback(args.root, args.generation)
+    outcome = going_back.rollback(args.root, args.generation)
     state = "is" if outcome.switched else "stays"
     _show_changes(f"Generation {outcome.generation} {state} live", outcome.changes)
 
@@ -201,11 +210,11 @@ def _prune(args: argparse.Namespace) -> None:
 
     After that, `spack gc` can remove the builds that only they used.
     """
-    from stackops.modules import publishing
+    from stackops.modules import going_back
 
     if not args.keep:
         raise StackopsError("--keep must be 1 or more, because the live generation is always kept")
-    deleted = publishing.prune(args.root, args.keep)
+    deleted = going_back.prune(args.root, args.keep)
     messages.result(f"Deleted generations: {', '.join(map(str, deleted)) or 'none'}")
 
 

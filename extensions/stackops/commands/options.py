@@ -61,7 +61,9 @@ def stack_on_path(nodes: Sequence[Node] = ()) -> Stack:
         from stackops.nodes.live import toolkit_on_path
 
         found = {here.version} if (here := toolkit_on_path()) else found
-    return select.toolkit_stack(found.pop()) if len(found) == 1 else Stack("driver and GPUs", ())
+    if len(found) > 1:
+        return select.EACH_NODES_OWN
+    return select.toolkit_stack(found.pop()) if found else select.NO_TOOLKIT
 
 
 def add_node_options(parser: argparse.ArgumentParser, default: str = "this machine") -> None:
@@ -162,7 +164,7 @@ def chosen_nodes(
         from stackops.nodes.live import this_node
 
         nodes = [this_node(facts)]
-    return site.with_groups(nodes) if (site := site_of(folder)) else nodes
+    return site.with_groups(nodes, facts) if (site := site_of(folder)) else nodes
 
 
 def add_solve_timeout(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Work out a change of CUDA, driver or GPU before making it. Nothing is changed.
+"""Work out a change of CUDA, driver, operating system or GPU before making it. Nothing is changed.
 
 You can combine the options. To carry a plan out, save it with -o and run `stackops apply`.
 """
@@ -12,22 +12,24 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from stackops.apply import journal
 from stackops.base import messages
 from stackops.base.errors import StackopsError
 from stackops.commands import options, values
 from stackops.compat.finding import exit_status
 from stackops.compat.stack import Stack
+from stackops.modules.remembered import published_in
 from stackops.plan import as_markdown, as_report, as_text, plan_file
 from stackops.plan.plan import NEWEST, Plan, Request
 from stackops.plan.planner import make_plan
 from stackops.report import layout, output
 from stackops.site.module_rules import load_rules
 from stackops.site.site_facts import load_facts
-from stackops.site.site_yaml import named_gpu
+from stackops.site.site_yaml import known_system, named_gpu
 
 EXAMPLE = """\
   stackops plan -e abci --cuda newest
-  stackops plan -e abci --cuda 12.9 --to-driver 580.82.07 -o plan.json
+  stackops plan -e abci --cuda 12.9 --to-driver 580.82.07 --to-os rocky9 -o plan.json
   stackops plan -e abci --add-gpu H100 --from fleet/
   stackops plan -e abci --retire 8.0 --format markdown"""
 
@@ -53,8 +55,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     change.add_argument(
         "--to-driver", metavar="VERSION", type=values.driver_version, help="move to this driver"
     )
+    change.add_argument("--to-os", metavar="NAME", help="move to this system, such as rocky9")
     repeatable("--add-gpu", "NAME", "add nodes with this GPU (repeatable)")
     repeatable("--retire", "VERSION", "remove a toolkit and its builds (repeatable)")
+    repeatable("--default", "MODULE", "make this module the default of its package (repeatable)")
+    parser.add_argument(
+        "--root",
+        metavar="DIR",
+        type=values.path,
+        help="where the modules are published (default: as for apply)",
+    )
     options.add_node_options(parser, default="the nodes in site.yaml, or else this machine")
     parser.add_argument(
         "--solve", action="store_true", help="also run Spack's solver, to confirm the plan"
@@ -67,8 +77,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _stack(args: argparse.Namespace) -> Stack:
-    if args.cuda is None and not (args.to_driver or args.add_gpu or args.retire):
-        raise StackopsError("say what to change: --cuda, --to-driver, --add-gpu or --retire")
+    changes = (args.to_driver, args.to_os, args.add_gpu, args.retire, args.default)
+    if args.cuda is None and not any(changes):
+        raise StackopsError(
+            "say what to change: --cuda, --to-driver, --to-os, --add-gpu, --retire or --default"
+        )
     if (args.external is not None or args.rebuild) and args.cuda is None:
         raise StackopsError("--external and --rebuild need a toolkit; name it with --cuda")
     if args.external is not None and args.cuda == NEWEST:
@@ -102,9 +115,9 @@ def _advice(plan: Plan, path: Path | None) -> str:
     if plan.blocked or plan.change.is_empty:
         return ""
     command = f"stackops apply {shlex.quote(str(path)) if path else 'PLAN'}"
-    waits = any(step.action == "upgrade-driver" and step.nodes for step in plan.steps)
+    waits = any(step.action.startswith("upgrade-") and step.nodes for step in plan.steps)
     first = "The plan is saved." if path else "Save the plan with `-o PLAN`."
-    when = "When the driver is installed" if waits else "To carry it out"
+    when = "When the nodes are ready" if waits else "To carry it out"
     return f"{first} {when}, run `{command}`."
 
 
@@ -119,8 +132,11 @@ def run(args: argparse.Namespace) -> int:
         driver=args.to_driver,
         gpus=[named_gpu(word, facts) for word in args.add_gpu],
         retire=args.retire,
+        os=args.to_os and known_system(args.to_os, facts),
+        defaults=args.default,
     )
-    plan = make_plan(stack, nodes, request, facts, load_rules())
+    root = args.root or journal.modules_root(stack.folder)
+    plan = make_plan(stack, nodes, request, facts, published_in(root, load_rules()))
     if args.solve and not plan.change.is_empty:
         from stackops.apply import solving
 

@@ -7,12 +7,16 @@ is the toolkit that `nvcc -V` shows in the output.
 from __future__ import annotations
 
 import argparse
+import sys
 
 from stackops.base.errors import StackopsError
 from stackops.commands import options
 from stackops.commands.run_options import add_run_options, run_request
+from stackops.compat.facts import Facts
+from stackops.report.layout import one_line
 from stackops.report.output import emit
 from stackops.site.site_facts import load_facts
+from stackops.stack.select import NO_TOOLKIT, environment_folder
 from stackops.verdicts.of_stack import judge_stack
 
 EXAMPLE = """\
@@ -32,11 +36,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         help="show what changed since this earlier saved output",
     )
+    parser.add_argument(
+        "--guard",
+        metavar="NODE",
+        help="for the guards: read this node's report from stdin, and print what to do about it",
+    )
     options.add_format_option(parser)
     add_run_options(parser)
 
 
+def _for_guard(args: argparse.Namespace) -> int:
+    """The node is judged even if the stack cannot be read."""
+    from stackops.compat import guard_rules
+    from stackops.nodes.texts import parse_node
+
+    facts, stack, site, broken = Facts(), NO_TOOLKIT, None, []
+    try:
+        facts = load_facts()
+        folder = None if args.env is None else environment_folder(args.env)
+        site = options.site_of(folder)
+        stack = options.named_stack(args, facts) or NO_TOOLKIT
+        site = site or options.site_of(stack.folder)
+    except (StackopsError, OSError) as error:
+        broken = [guard_rules.stack_not_read(str(error))]
+    text = sys.stdin.buffer.read().decode(errors="replace")
+    nodes = [parse_node(args.guard, text, facts, "live")]
+    try:
+        nodes = site.with_groups(nodes, facts) if site else nodes
+        report = judge_stack(stack, nodes, facts, "all")
+    except (StackopsError, OSError) as error:
+        broken = [guard_rules.stack_not_read(str(error))]
+        report = judge_stack(NO_TOOLKIT, nodes, facts, "none")
+    if request := run_request(args):
+        from stackops.runs.suite import with_checks
+
+        report = with_checks(report, stack, facts, request)
+    demanded = args.cuda is not None
+    action, finding = guard_rules.decide([*broken, *report.findings], nodes[0], facts, demanded)
+    print(one_line(f"{action} {finding.cause}: {finding.message}"))
+    return 0
+
+
 def run(args: argparse.Namespace) -> int:
+    if args.guard:
+        return _for_guard(args)
     choice, request = options.node_choice(args), run_request(args)
     if request and any(choice):
         raise StackopsError("--run uses this machine; for other nodes, run `stackops fleet --run`")

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from stackops.base.messages import some
 
-from . import mpi_rules, remedies, versions
+from . import mpi_rules, versions
 from .build import Build
 from .code_rules import GpuCode, Target, judge_code
 from .contents import Contents
 from .facts import Facts, Row
-from .finding import Finding
+from .finding import DriverWish, Finding
 from .node import Node
 from .toolkit_rules import has_native_target
 
@@ -21,8 +20,16 @@ from .toolkit_rules import has_native_target
 _COMPILED_FEATURES = ("amx", "asimd", "atomics", "avx", "bmi", "fma", "sse", "sve", "tbm", "xop")
 
 
-def _runs_on(target: Any, cpu: Any) -> bool:
-    """archspec orders by descent, which sets Intel apart from AMD, so the features count too."""
+def cpu_runs(target_name: str, cpu_name: str) -> bool | None:
+    """Whether a CPU runs code that was built for a target. None if archspec lacks either."""
+    if target_name == cpu_name:
+        return True
+    from archspec.cpu import TARGETS
+
+    if target_name not in TARGETS or cpu_name not in TARGETS:
+        return None
+    # archspec orders by descent, which sets Intel apart from AMD, so the features count too.
+    target, cpu = TARGETS[target_name], TARGETS[cpu_name]
     if target <= cpu or cpu < target or not target.generic <= cpu:
         return bool(target <= cpu)
     return all(each in cpu for each in target.features if each.startswith(_COMPILED_FEATURES))
@@ -30,11 +37,9 @@ def _runs_on(target: Any, cpu: Any) -> bool:
 
 def _cpu(node: Node, build: Build) -> Iterator[Finding]:
     # An external's target is Spack's guess, not a fact about its files.
-    if not node.cpu or not build.target or build.external or node.cpu == build.target:
+    if not node.cpu or not build.target or build.external:
         return
-    from archspec.cpu import TARGETS
-
-    if build.target not in TARGETS or node.cpu not in TARGETS:
+    if (runs := cpu_runs(build.target, node.cpu)) is None:
         yield Finding(
             "unknown",
             "cpu-target",
@@ -42,7 +47,7 @@ def _cpu(node: Node, build: Build) -> Iterator[Finding]:
             f"archspec cannot compare the target {build.target} with the CPU {node.cpu}",
             "Update archspec with `pip install --upgrade archspec`.",
         )
-    elif not _runs_on(TARGETS[build.target], TARGETS[node.cpu]):
+    elif not runs:
         yield Finding(
             "fail",
             "cpu-target",
@@ -95,8 +100,7 @@ def _cudnn(node: Node, build: Build, facts: Facts) -> Iterator[Finding]:
             "driver-too-old",
             build.label,
             f"driver {node.driver} is too old for cuDNN {series}, which needs {needed}",
-            remedies.install_driver(node, needed) + " Or use an older cuDNN.",
-            needs_driver=needed,
+            driver_wish=DriverWish(needed, alternatives=("use an older cuDNN",)),
         )
 
 

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from . import remedies, versions
+from . import versions
 from .facts import Facts
-from .finding import Finding
+from .finding import DriverWish, Finding
 from .node import Gpu, Node
 from .toolkit_rules import driver_cuda
 
@@ -117,11 +117,8 @@ def judge_code(subject: str, code: GpuCode, gpu: Gpu, node: Node, facts: Facts) 
             subject,
             f"it has only PTX {isa} for {found}, and a driver for CUDA {driver_cuda(node, facts)}"
             " cannot compile PTX that new",
-            f"{rebuild}, or upgrade the driver. "
-            + remedies.install_driver(
-                node, needed, wording="{} or newer" if needed else "from a newer branch"
-            ),
-            needs_driver=needed,
+            f"{rebuild}, or change the driver.",
+            driver_wish=DriverWish(needed),
         )
     return Finding(
         "fail",

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from . import remedies, versions
+from . import systems, versions
 from .facts import Facts, Row
-from .finding import Finding
+from .finding import DriverWish, Finding
 from .gpus import first_driver_for, last_branch_for, rows_of
 from .node import Gpu, ModuleKind, Node, Sign
 
@@ -48,28 +48,30 @@ def _predates(node: Node, driver: str, gpu: Gpu, facts: Facts) -> Iterator[Findi
         f" {floor if too_old else listed}"
         if too_old or refused
         else f"driver {driver} may not support {gpu.label}; NVIDIA lists it from {listed} on",
-        remedies.install_driver(node, wanted),
-        needs_driver=wanted,
+        driver_wish=DriverWish(wanted),
     )
 
 
-def _wrong_module(node: Node, subject: str, needed: ModuleKind) -> Finding:
+def _wrong_module(subject: str, needed: ModuleKind) -> Finding:
     other = "open" if needed == "proprietary" else "proprietary"
-    wording = f"{'{} ' if node.driver else ''}with the {needed} module"
     return Finding(
         "fail",
         "wrong-kernel-module",
         subject,
         f"{subject} needs NVIDIA's {needed} kernel module, and the node has the {other} one",
-        remedies.install_driver(node, node.driver, needed, wording),
+        driver_wish=DriverWish(kind=needed),
     )
 
 
-def _module_kind(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
+def kind_needed(gpu: Gpu, facts: Facts) -> ModuleKind | None:
     rows = [*rows_of(gpu, facts), facts.architecture(gpu.cc or "") or {}]
-    needed = next((row["kernel_module"] for row in rows if "kernel_module" in row), None)
+    return next((row["kernel_module"] for row in rows if "kernel_module" in row), None)
+
+
+def _module_kind(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
+    needed = kind_needed(gpu, facts)
     if needed and node.module_kind not in (None, needed):
-        yield _wrong_module(node, gpu.label, needed)
+        yield _wrong_module(gpu.label, needed)
 
 
 def _judge_by_facts(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
@@ -82,7 +84,7 @@ def _judge_by_facts(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
             gpu.label,
             f"driver {node.driver} no longer supports {gpu.label} ({architecture});"
             f" the last branch that does is {last}",
-            remedies.install_driver(node, str(last), "proprietary", "branch {}"),
+            driver_wish=DriverWish(last_branch=last, alternatives=(f"take {gpu.label} out",)),
         )
         return
     yield from _module_kind(node, gpu, facts)
@@ -90,7 +92,9 @@ def _judge_by_facts(node: Node, gpu: Gpu, facts: Facts) -> Iterator[Finding]:
         return
     yield from _predates(node, node.driver, gpu, facts)
     newest = facts.newest_branch
-    if versions.major(node.driver) >= newest + 5 and not node.symptoms:
+    # Windows numbers a branch's releases up to a few higher, and with two parts.
+    allowance = 4 if node.driver.count(".") == 1 else 0
+    if versions.major(node.driver) > newest + allowance and not node.symptoms:
         yield Finding(
             "unknown",
             "unknown-driver",
@@ -108,14 +112,14 @@ def _judge_by_kernel_log(node: Node) -> Iterator[Finding]:
     for sign, detail, where in node.symptoms:
         gpu = f"GPU {where}" if where else "a GPU"
         if sign in (Sign.NEEDS_OPEN, Sign.NEEDS_PROPRIETARY):
-            yield _wrong_module(node, gpu, "open" if sign is Sign.NEEDS_OPEN else "proprietary")
+            yield _wrong_module(gpu, "open" if sign is Sign.NEEDS_OPEN else "proprietary")
         elif sign is Sign.LEGACY_GPU:
             yield Finding(
                 "fail",
                 "driver-dropped-gpu",
                 gpu,
                 f"{driver} ignores {gpu}; the last branch that supports it is {detail}",
-                remedies.install_driver(node, detail, "proprietary", "branch {}"),
+                driver_wish=DriverWish(last_branch=int(detail), alternatives=(f"take {gpu} out",)),
             )
         elif sign is Sign.UNSUPPORTED_GPU:
             yield Finding(
@@ -123,8 +127,8 @@ def _judge_by_kernel_log(node: Node) -> Iterator[Finding]:
                 "driver-predates-gpu",
                 gpu,
                 f"the kernel log says that {driver} does not support {gpu}",
-                remedies.install_driver(node, None, wording="from a newer branch")
-                + " In a virtual machine with a vGPU, install the matching guest driver.",
+                "Install a driver from a newer branch. In a virtual machine with a vGPU, install"
+                " the matching guest driver.",
             )
 
 
@@ -132,6 +136,7 @@ def judge_driver(node: Node, facts: Facts) -> list[Finding]:
     """A GPU that the driver lists as working is never faulted."""
     idle = (gpu for gpu in node.gpu_kinds if not gpu.working)
     findings = [finding for gpu in idle for finding in _judge_by_facts(node, gpu, facts)]
+    findings += systems.against_driver(node, facts)
     if any(finding.status == "fail" for finding in findings):
         return findings
     return [*findings, *_judge_by_kernel_log(node)]

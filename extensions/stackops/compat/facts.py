@@ -30,6 +30,8 @@ KEYS = {
     "downloads": ("name", "version", "cuda", "machine"),
     "build_limits": ("id",),
     "errors": ("runtime",),
+    "xids": ("xid",),
+    "systems": ("name",),
 }
 
 _DATA = Path(__file__).resolve().parents[1] / "data"
@@ -172,6 +174,12 @@ class Facts:
             ),
         ]
         return max(isas, key=versions.key, default=None)
+
+    def xid(self, number: str) -> Row | None:
+        return self._row("xids", number)
+
+    def system(self, name: str) -> Row | None:
+        return self._row("systems", name)
 
     def cudnn(self, version: str) -> Row | None:
         return self._row("cudnn", versions.series(version))

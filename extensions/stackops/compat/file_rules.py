@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from stackops.base.messages import counted, some
 
-from . import mpi_rules
+from . import advice, mpi_rules
 from .build import Build
 from .code_rules import judge_code
 from .contents import Binary, Contents
+from .driver_rules import judge_driver
 from .error_rules import missing_library
 from .facts import Facts
 from .finding import Finding, merge
@@ -116,6 +117,11 @@ def judge_binaries(
     repair = "Copy or install the file again."
     findings = [_unread(b, b.path, repair, is_needed=False) for b in binaries if b.problem]
     with_code = [binary for binary in binaries if binary.code]
+
+    def rules(node: Node) -> list[Finding]:
+        return [*_on_node(with_code, node, facts), *judge_driver(node, facts)]
+
     for node, names in like_nodes(nodes).items() if with_code else ():
-        findings += [replace(each, nodes=names) for each in _on_node(with_code, node, facts)]
+        found = advice.advised(node, list(_on_node(with_code, node, facts)), facts, rules)
+        findings += [replace(each, nodes=names) for each in found]
     return merge(findings)

@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .build import Build
+from .node import ModuleKind
 
 Status = Literal["ok", "warn", "unknown", "fail"]
 
 WORST_FIRST: tuple[Status, ...] = ("fail", "unknown", "warn", "ok")
 _EXIT_STATUS = {"ok": 0, "warn": 0, "fail": 1, "unknown": 3}
+
+
+class DriverWish(NamedTuple):
+    """Another driver would end a finding. advice.py chooses one, and completes the remedy."""
+
+    first: str | None = None
+    last_branch: int | None = None
+    kind: ModuleKind | None = None
+    #: Other ways to end it, each to follow "Or".
+    alternatives: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -26,10 +37,14 @@ class Finding:
     message: str
     remedy: str = ""
     nodes: tuple[str, ...] = ()
-    #: The oldest driver that would end this finding, where a driver would.
-    needs_driver: str | None = None
+    driver_wish: DriverWish | None = None
     #: The build that the subject names, if it names one.
     build: Build | None = field(default=None, compare=False)
+
+    @property
+    def needs_driver(self) -> str | None:
+        """The oldest driver that would end this finding, where a newer driver would."""
+        return self.driver_wish.first if self.driver_wish else None
 
 
 NOTHING_WRONG = Finding("ok", "supported", "", "no problem was found")

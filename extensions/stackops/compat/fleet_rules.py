@@ -1,14 +1,17 @@
-"""Does a node have the same driver and as many GPUs as the others of its group?"""
+"""What only several nodes together show: one that differs from its group, or is another's copy."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from stackops.base.messages import counted
 
 from . import versions
 from .finding import Finding
 from .node import Node
+
+#: The cause and the subject of each failure of the stack on these nodes.
+Failures = Callable[[Sequence[Node]], set[tuple[str, str]]]
 
 
 def _groups(nodes: Iterable[Node]) -> dict[str, list[Node]]:
@@ -22,7 +25,17 @@ def _groups(nodes: Iterable[Node]) -> dict[str, list[Node]]:
     return groups
 
 
-def _drivers(group: str, nodes: Sequence[Node]) -> Iterator[Finding]:
+def _driver_remedy(odd: Sequence[Node], usual: str, failures: Failures) -> str:
+    new = failures([node.with_driver(usual) for node in odd]) - failures(odd)
+    if new or versions.major(str(odd[0].driver)) > versions.major(usual):
+        return (
+            "If an upgrade is under way, finish it on the other nodes. Otherwise put these nodes in"
+            " a group of their own in site.yaml."
+        )
+    return f"Install driver {usual} and reboot, or give these nodes their own group in site.yaml."
+
+
+def _drivers(group: str, nodes: Sequence[Node], failures: Failures) -> Iterator[Finding]:
     names: dict[str, list[str]] = {}
     for node in nodes:
         if node.driver and versions.is_version(node.driver):
@@ -40,8 +53,7 @@ def _drivers(group: str, nodes: Sequence[Node]) -> Iterator[Finding]:
             "driver-differs",
             f"driver {driver}",
             f"the driver is {driver}, but it is {usual} on {share}",
-            f"Install driver {usual} and reboot, or put these nodes in a group of their own in"
-            " site.yaml.",
+            _driver_remedy([node for node in nodes if node.driver == driver], usual, failures),
             tuple(names[driver]),
         )
 
@@ -68,7 +80,45 @@ def _gpu_counts(group: str, nodes: Sequence[Node]) -> Iterator[Finding]:
             )
 
 
-def unlike_their_group(nodes: Iterable[Node]) -> Iterator[Finding]:
+def _copies(nodes: Sequence[Node]) -> Iterator[Finding]:
+    """No two machines have one GPU. Reports that name different hosts are left alone."""
+    owners: dict[tuple[str | None, str], list[str]] = {}
+    for node in nodes:
+        for uuid in node.uuids:
+            owners.setdefault((node.host, uuid), []).append(node.name)
+    for (host, _), names in owners.items():
+        if len(names) > 1:
+            yield Finding(
+                "unknown" if host else "warn",
+                "same-machine",
+                "GPUs",
+                "these nodes have GPUs with the same UUIDs, so their output is that of one machine",
+                "Collect the output again, from each node itself.",
+                tuple(names),
+            )
+
+
+def _not_in_site(nodes: Sequence[Node]) -> Iterator[Finding]:
+    """The name of a single saved file need not be that of a host."""
+    names = tuple(
+        node.name
+        for node in nodes
+        if node.site_size and not node.described and (node.host or len(nodes) > 1)
+    )
+    if names:
+        yield Finding(
+            "warn",
+            "not-in-site",
+            "site.yaml",
+            "no group of site.yaml has this name, so a missing GPU would not be noticed",
+            "Add the node to site.yaml, or save its output under the name that site.yaml uses.",
+            names,
+        )
+
+
+def judge_together(nodes: Sequence[Node], failures: Failures) -> Iterator[Finding]:
+    yield from _copies(nodes)
+    yield from _not_in_site(nodes)
     for group, members in _groups(nodes).items():
-        yield from _drivers(group, members)
+        yield from _drivers(group, members, failures)
         yield from _gpu_counts(group, members)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from . import versions
+from . import advice, versions
 from .build import Build
 from .build_rules import judge_build
 from .contents import Contents
 from .facts import Facts
 from .finding import Finding, merge
 from .node import Node
-from .node_rules import judge_node
+from .node_rules import judge_health, judge_node
 from .roles import TOOLKIT
 from .toolkit_rules import judge_path
 
@@ -46,7 +46,9 @@ def _one_node(
     toolkits = toolkit_versions(builds)
     listed = {build.version: build for build in reversed(builds) if build.role == "toolkit"}
     releases = [listed.get(version) or Build(TOOLKIT, version) for version in toolkits]
-    findings = judge_node(node, releases, facts) if toolkits or not builds else []
+    findings = (
+        judge_node(node, releases, facts) if toolkits or not builds else judge_health(node, facts)
+    )
     # A bare toolkit is a question about that release, whatever the node's shell finds.
     if any(build.spec for build in builds):
         findings += judge_path(node, toolkits)
@@ -63,13 +65,20 @@ def judge(
     builds: Sequence[Build],
     facts: Facts,
     contents: Mapping[str, Contents] | None = None,
+    *,
+    advise: bool = True,
 ) -> list[Finding]:
     """Judge the builds on every node; with no builds, the nodes alone.
 
-    `contents` has, by hash, what the files of the installed builds show.
+    `contents` has, by hash, what the files of the installed builds show. Without `advise`, remedies
+    name no driver, which saves trying each one.
     """
+
+    def rules(node: Node) -> list[Finding]:
+        return _one_node(node, builds, facts, contents or {})
+
     return merge(
         replace(finding, nodes=names)
         for node, names in like_nodes(nodes).items()
-        for finding in _one_node(node, builds, facts, contents or {})
+        for finding in (advice.advised(node, rules(node), facts, rules) if advise else rules(node))
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
@@ -58,6 +58,7 @@ class Sign(Enum):
     GPU_INIT_FAILED = auto()
     GPU_ERROR = auto()
     GPU_DEGRADED = auto()
+    GPU_PROHIBITED = auto()
     GPU_HIDDEN = auto()
     GPU_UNLISTED = auto()
     MIG_EMPTY = auto()
@@ -65,6 +66,11 @@ class Sign(Enum):
     STUBS_ON_PATH = auto()
     CUDA_ERROR = auto()
     NOT_CHECKED = auto()
+    NOT_READ = auto()
+    EARLIER_FAULT = auto()
+
+
+_OF_HARDWARE = (Sign.GPU_LOST, Sign.GPU_ERROR, Sign.GPU_DEGRADED)
 
 
 class Symptom(NamedTuple):
@@ -117,11 +123,11 @@ class Node:
     gpus: tuple[Gpu, ...] = ()
     #: As Spack names it, such as centos7; or windows, or wsl.
     os: str | None = None
+    os_is_guessed: bool = False
     #: The microarchitecture, as archspec names it.
     cpu: str | None = None
     infiniband: bool | None = None
-    #: How many GPUs site.yaml lists for it, and under which group.
-    expected_gpus: int | None = None
+    #: Its group in site.yaml.
     group: str | None = None
     #: Why the node gave no answer.
     unreachable: str | None = None
@@ -133,6 +139,17 @@ class Node:
     nvcc: Nvcc | None = None
     mpi: Mpi | None = None
     symptoms: tuple[Symptom, ...] = ()
+    #: What site.yaml says of it.
+    described: Node | None = None
+    #: How many nodes site.yaml lists, if the environment has one.
+    site_size: int | None = field(default=None, compare=False)
+    #: The name that the machine gave itself.
+    host: str | None = field(default=None, compare=False)
+    uuids: frozenset[str] = field(default=frozenset(), compare=False)
+    #: When its output was made, in seconds since 1970.
+    collected: float | None = field(default=None, compare=False)
+    #: What its output does not cover, each as a sentence that starts after the node's name.
+    gaps: tuple[str, ...] = field(default=(), compare=False)
 
     def __hash__(self) -> int:
         # A fleet is hashed many times, and hashing each GPU would take most of that time.
@@ -143,6 +160,27 @@ class Node:
         twin = object.__new__(Node)
         twin.__dict__.update(self.__dict__, name=name)
         return twin
+
+    def with_driver(self, driver: str) -> Node:
+        """The node after that driver's reboot: its hardware, and nothing that the old one said."""
+        if self.unreachable or not (self.gpus or self.driver):
+            return self
+        library = self.libcuda
+        return replace(
+            self,
+            driver=driver,
+            driver_cuda=None,
+            gpus=tuple(replace(gpu, working=False) for gpu in self.gpus),
+            module_kind=None,
+            # A stub or a compatibility library stays in the loader's way.
+            libcuda=library if library and (library.stub or library.compat) else None,
+            symptoms=tuple(self.showing(*_OF_HARDWARE)),
+            described=None,
+        )
+
+    @property
+    def expected_gpus(self) -> int | None:
+        return len(self.described.gpus) if self.described else None
 
     @property
     def gpu_kinds(self) -> list[Gpu]:

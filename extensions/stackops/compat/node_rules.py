@@ -12,6 +12,7 @@ from .facts import Facts
 from .finding import Finding
 from .libcuda_rules import compat_cuda, judge_libcuda, reports_compat
 from .node import Gpu, Node, Sign
+from .site_rules import against_site
 from .state_rules import judge_state
 from .toolkit_rules import driver_cuda, judge_toolkit
 
@@ -71,12 +72,18 @@ def _any(findings: Sequence[Finding], *statuses: str) -> bool:
     return any(finding.status in statuses for finding in findings)
 
 
-def _of_node(node: Node, facts: Facts) -> list[Finding]:
+def judge_health(node: Node, facts: Facts) -> list[Finding]:
+    """The faults of the node itself, which count whatever the stack is."""
     findings = judge_driver(node, facts)
     findings += judge_state(node, explained=_any(findings, "fail"))
     findings += judge_libcuda(node, facts)
     if not _any(findings, "fail"):
         findings += _quoted_errors(node, facts)
+    return [*findings, *against_site(node, facts)]
+
+
+def _of_node(node: Node, facts: Facts) -> list[Finding]:
+    findings = judge_health(node, facts)
     # A node that fails needs no list of what its fault kept it from reporting.
     if not _any(findings, "fail") and (node.gpus or not node.showing(Sign.GPU_HIDDEN)):
         findings += _unknowns(node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from . import versions
+from . import systems, versions
 from .build import Build
 from .facts import Toolkit
 from .finding import Finding
@@ -27,6 +27,69 @@ def cannot_build(build: Build, limit: str) -> Finding:
     remedy = "Choose another CUDA release" + (", or leave out `--rebuild`." if build.cuda else ".")
     message = f"it cannot be built, because {limit}"
     return Finding("fail", "cannot-build", build.label, message, remedy, build=build)
+
+
+def not_known(nodes: Sequence[Node], subject: str) -> Iterator[Finding]:
+    """A node that is failing may not say what it has, and then nothing was checked against it."""
+    for what, names in {
+        "driver": [n.name for n in nodes if n.symptoms and not (n.driver or n.driver_cuda)],
+        "gpu": [n.name for n in nodes if n.symptoms and not n.gpus],
+    }.items():
+        if names:
+            yield Finding(
+                "unknown",
+                "unknown-driver" if what == "driver" else "unknown-gpu",
+                subject,
+                f"the node's {what.replace('gpu', 'GPU')} is not known, so nothing was checked",
+                "Repair the node and collect its output again, or plan with --driver and --gpu"
+                " instead of --from.",
+                tuple(names),
+            )
+
+
+def not_enough(fault: Finding, change: str) -> Finding:
+    """For a failure that was there before, and is about the very thing that the plan changes."""
+    message = f"{change} does not end this failure: {fault.message}"
+    return Finding(
+        "warn",
+        "change-not-enough",
+        fault.subject,
+        message,
+        fault.remedy,
+        fault.nodes,
+        build=fault.build,
+    )
+
+
+def last_builds(names: Sequence[str]) -> Finding:
+    message = f"users will lose these packages altogether: {', '.join(names)}"
+    remedy = (
+        "If they still need one, build it for another toolkit first, with `--cuda` and `--rebuild`."
+    )
+    return Finding("warn", "last-build-retired", "stack", message, remedy)
+
+
+def not_solved(names: Sequence[str]) -> Finding:
+    message = f"stackops does not know which combinations the recipes of {', '.join(names)} forbid"
+    return Finding(
+        "warn", "not-solved", "spack.yaml", message, "Add `--solve`, so that Spack checks."
+    )
+
+
+def pending_os(system: str, names: Sequence[str], nodes: Sequence[Node]) -> Iterator[Finding]:
+    remedy = "Upgrade it yourself. Then record it in site.yaml, or collect the nodes' output again."
+    for name, node in _named_nodes(names, nodes):
+        if not node or systems.parts_of(node.os) != systems.parts_of(system):
+            found = f"it is {node.os}" if node and node.os else "this node's is not known"
+            message = f"the plan needs the operating system {system} first, and {found}"
+            yield Finding(
+                "fail" if node and node.os else "unknown",
+                "os-step-pending",
+                system,
+                message,
+                remedy,
+                (name,),
+            )
 
 
 def solve_failed(message: str) -> Finding:

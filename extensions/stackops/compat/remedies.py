@@ -5,9 +5,8 @@ Package names are those of NVIDIA's repositories.
 
 from __future__ import annotations
 
-import re
-
-from . import versions
+from . import systems, versions
+from .facts import Facts
 from .node import LOADER_CACHE, ModuleKind, Node
 
 _MANAGERS = {
@@ -22,16 +21,10 @@ _NAMED_BRANCHES = range(450, 590)
 _OPEN_PACKAGE_FROM = 560
 
 
-def _distribution(node: Node) -> tuple[str, int | None]:
-    match = re.match(r"([a-z]*(?:-[a-z]+)*)[-_ ]?([0-9]{1,4})?", (node.os or "").lower())
-    assert match
-    return match[1], int(match[2]) if match[2] else None
-
-
 def package_manager(node: Node) -> str | None:
-    name, release = _distribution(node)
+    name, release = systems.parts_of(node.os)
     manager = DISTRIBUTIONS.get(name)
-    return "yum" if manager == "dnf" and release and release <= 7 else manager
+    return "yum" if manager == "dnf" and release and versions.major(release) <= 7 else manager
 
 
 def install(node: Node, package: str, on_apt: str | None = None) -> str:
@@ -44,40 +37,62 @@ def install(node: Node, package: str, on_apt: str | None = None) -> str:
 
 
 def _driver_command(node: Node, branch: int, kind: ModuleKind | None) -> str | None:
-    manager, (name, release) = package_manager(node), _distribution(node)
+    manager, (name, release) = package_manager(node), systems.parts_of(node.os)
+    package = "nvidia-open" if kind == "open" else "cuda-drivers"
+    has_streams = manager == "dnf" and name != "fedora" and release != "10"
+    reset = "`dnf module reset nvidia-driver`"
+    if branch >= _NAMED_BRANCHES.stop:
+        if manager == "apt":
+            return f"`apt install nvidia-driver-pinning-{branch}`, `apt install {package}`"
+        stream = f"`dnf module enable nvidia-driver:{'open' if kind == 'open' else 'latest'}-dkms`"
+        pinned = f"`dnf install '{package}-{branch}.*'`"
+        return f"{reset}, {stream}, {pinned}" if has_streams else pinned * (manager == "dnf")
     if branch not in _NAMED_BRANCHES or (kind == "open" and branch < _OPEN_PACKAGE_FROM):
-        newest = install(node, "cuda-drivers" if kind == "proprietary" else "nvidia-open")
-        is_current = branch >= _NAMED_BRANCHES.stop and manager != "yum"
-        return f"{newest} gives the newest" if is_current else None
+        return None
     if manager == "yum":
         return f"`yum install nvidia-driver-branch-{branch}`"
-    if manager == "dnf" and name != "fedora" and release != 10:
+    if has_streams:
         stream = f"nvidia-driver:{branch}-{'open' if kind == 'open' else 'dkms'}"
-        return f"`dnf module reset nvidia-driver`, `dnf module install {stream}`"
-    package = f"{'nvidia-open' if kind == 'open' else 'cuda-drivers'}-{branch}"
-    return install(node, package) if manager in ("apt", "zypper") else None
+        return f"{reset}, `dnf module install {stream}`"
+    return install(node, f"{package}-{branch}") if manager in ("apt", "zypper") else None
 
 
-def _usual_kind(node: Node) -> ModuleKind | None:
-    """The open module where a GPU is too new for the other; otherwise what the node has."""
-    majors = [versions.major(gpu.cc) for gpu in node.gpus if gpu.cc]
-    return "open" if max(majors, default=0) >= 10 else node.module_kind
+def install_windows_driver(node: Node, first: str | None) -> str:
+    inside = " Do not install a driver inside WSL." if node.os == "wsl" else ""
+    wanted = f"Windows driver {first} or newer" if first else "another Windows driver"
+    return f"Install {wanted}, and restart.{inside}"
 
 
 def install_driver(
-    node: Node, version: str | None, kind: ModuleKind | None = None, wording: str = "{} or newer"
+    node: Node, version: str, facts: Facts, kind: ModuleKind | None = None, wording: str = "{}"
 ) -> str:
     """`wording` says how `version` is meant, as in "branch {}"."""
-    wanted = wording.format(version)
     if node.has_windows_driver:
-        inside = " Do not install a driver inside WSL." if node.os == "wsl" else ""
-        return f"Install Windows driver {wanted}, and restart.{inside}"
-    command = version and _driver_command(node, versions.major(version), kind or _usual_kind(node))
-    if command:
-        return f"Install driver {wanted} ({command}), and reboot."
-    manager = package_manager(node)
-    source = f" from NVIDIA's {manager} repository" if manager else ""
-    return f"Install driver {wanted}{source}, and reboot. With DKMS it survives kernel updates."
+        return install_windows_driver(node, version)
+    row, wanted = facts.branch(version) or {}, wording.format(version)
+    too_new_for_proprietary = any(versions.major(gpu.cc or "0") >= 10 for gpu in node.gpus)
+    kind = (
+        row.get("only_module") or kind or ("open" if too_new_for_proprietary else node.module_kind)
+    )
+    if "cuda" in row and not systems.has_packages(node, row["cuda"], facts):
+        return f"Install driver {wanted} from NVIDIA's runfile, with DKMS, and reboot."
+    command = _driver_command(node, versions.major(version), kind)
+    return f"Install driver {wanted}{f' ({command})' if command else ''}, and reboot."
+
+
+def install_fabric_manager(node: Node) -> str | None:
+    """It must have exactly the driver's release. Its packages were renamed at branch 580."""
+    if not node.driver:
+        return None
+    branch = versions.major(node.driver)
+    if branch >= 580:
+        packages = f"nvidia-fabricmanager-{node.driver}", f"'nvidia-fabricmanager={node.driver}*'"
+    else:
+        packages = (
+            f"nvidia-fabric-manager-{node.driver}",
+            f"'nvidia-fabricmanager-{branch}={node.driver}*'",
+        )
+    return install(node, *packages)
 
 
 def rebuild_module(node: Node) -> str:

@@ -10,7 +10,10 @@ from . import remedies
 from .finding import Finding, Status
 from .node import Node, Sign, Symptom
 
-_RESET = "Drain the node and reset the GPU (`nvidia-smi -r`) or reboot."
+_RESET = (
+    "Drain the node and reboot it. Or reset the GPU with `nvidia-smi -r`, and then clear the kernel"
+    " log with `dmesg -C`."
+)
 _REPORT = "If the error returns, send the output of `nvidia-bug-report.sh` to the vendor."
 
 #: The signs that mean the same on every node: status, cause and remedy.
@@ -27,6 +30,22 @@ _OF_GPUS: dict[Sign, tuple[Status, str, str]] = {
         f" has Above 4G Decoding on. {_REPORT}",
     ),
     Sign.GPU_ERROR: ("fail", "gpu-error", f"{_RESET} {_REPORT}"),
+    Sign.GPU_PROHIBITED: (
+        "fail",
+        "compute-prohibited",
+        "Run `nvidia-smi -c DEFAULT` as root, unless your scheduler sets this mode between jobs.",
+    ),
+    Sign.EARLIER_FAULT: (
+        "warn",
+        "earlier-fault",
+        "A later output of the same machine does not show this. If it was repaired in between,"
+        " check the later output alone.",
+    ),
+    Sign.NOT_READ: (
+        "warn",
+        "input-not-read",
+        "Look at it yourself. If it is not about the GPUs, move it out of the directory.",
+    ),
     Sign.GPU_DEGRADED: (
         "warn",
         "gpu-degraded",
@@ -134,14 +153,14 @@ def _mismatch(node: Node) -> Iterator[Finding]:
 
 def _fabric(node: Node) -> Iterator[Finding]:
     release = f"release {node.driver}" if node.driver else "the driver's release"
-    package = remedies.install(node, "nvidia-fabricmanager")
+    release += f" ({command})" if (command := remedies.install_fabric_manager(node)) else ""
     for sentence in _sentences(node.showing(Sign.FABRIC_DOWN)):
         yield Finding(
             "fail",
             "fabric-not-ready",
             "NVSwitch fabric",
             f"{sentence}, so CUDA cannot start (error 802)",
-            f"Fabric Manager must be exactly {release} ({package}). Run `systemctl restart"
+            f"Fabric Manager must be exactly {release}. Run `systemctl restart"
             " nvidia-fabricmanager` and read its journal. If that fails, reset all GPUs and"
             " check the board's firmware.",
         )
@@ -151,6 +170,9 @@ def _count(node: Node) -> Iterator[Finding]:
     working = max(sum(gpu.working for gpu in node.gpus), node.attached_gpus or 0)
     hidden = node.showing(Sign.GPU_HIDDEN)
     expected = node.expected_gpus or 0
+    driver_down = node.showing(
+        Sign.VERSION_MISMATCH, Sign.NO_DRIVER, Sign.SMI_HUNG, Sign.SMI_FAILED
+    )
     if hidden and (not working or working < expected):
         yield Finding(
             "unknown",
@@ -160,7 +182,7 @@ def _count(node: Node) -> Iterator[Finding]:
             "Run this in a job that asks for all the node's GPUs, or outside the container.",
         )
     # With none working, another finding says why, unless the node's own report shows no GPU.
-    elif working < expected and (working or (node.kernel and not node.gpus)):
+    elif working < expected and (working or (node.kernel and not node.gpus and not driver_down)):
         yield Finding(
             "fail",
             "gpu-missing",

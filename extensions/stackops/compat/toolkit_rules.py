@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from . import remedies, versions
+from . import remedies, systems, versions
 from .build import Build
 from .driver_rules import reaches
 from .facts import Facts, Toolkit
-from .finding import Finding
-from .gpus import last_branch_for
+from .finding import DriverWish, Finding
 from .libcuda_rules import compat_cuda, compat_would_work
 from .node import Gpu, Node
 
@@ -43,21 +42,29 @@ def _minor_compatible(node: Node, toolkit: Toolkit, facts: Facts) -> bool:
     )
 
 
-def _upgrade_remedy(node: Node, toolkit: Toolkit, facts: Facts) -> str:
-    """How to give the node a driver for this toolkit, without losing one of its GPUs."""
-    ends = {last: gpu for gpu in node.gpu_kinds if (last := last_branch_for(gpu.cc, facts))}
-    last = min(ends, default=None)
-    if last and last < versions.major(toolkit.driver):
-        remedy = (
-            f"No driver supports both this CUDA and {ends[last].label}:"
-            f" support for that GPU ends with branch {last}."
-        )
-    else:
-        ceiling = f", up to branch {last}" if last else ""
-        remedy = remedies.install_driver(node, toolkit.driver, wording="{} or newer" + ceiling)
-    if compat_would_work(node, toolkit.series, facts):
-        remedy += f" Or keep the driver: {remedies.install_compat(node, toolkit.series)}."
-    return remedy
+def _reaches_gpus(node: Node, toolkit: Toolkit) -> bool:
+    return all(versions.at_least(gpu.cc, toolkit.cc_min) for gpu in node.gpu_kinds if gpu.cc)
+
+
+def _newest_usable(node: Node, facts: Facts) -> Toolkit | None:
+    """The newest release that works on the node as it is."""
+    usable = (
+        each
+        for each in reversed(facts.toolkits)
+        if (fully_supported(node, each, facts) or not (node.driver or node.driver_cuda))
+        and _reaches_gpus(node, each)
+        and not any(systems.against_toolkit(node, "", each, facts))
+    )
+    return next(usable, None)
+
+
+def _keep_the_driver(node: Node, toolkit: Toolkit, facts: Facts) -> list[str]:
+    works = (
+        compat_would_work(node, toolkit.series, facts)
+        and _reaches_gpus(node, toolkit)
+        and systems.has_packages(node, toolkit.series, facts)
+    )
+    return [f"keep the driver: {remedies.install_compat(node, toolkit.series)}"] if works else []
 
 
 def _against_driver(node: Node, subject: str, toolkit: Toolkit, facts: Facts) -> Iterator[Finding]:
@@ -68,6 +75,7 @@ def _against_driver(node: Node, subject: str, toolkit: Toolkit, facts: Facts) ->
     branch = facts.branch(node.driver) if node.driver else None
     if own and branch and not versions.at_least(own, branch["cuda"]):
         found += f", which should report CUDA {branch['cuda']} (is an older libcuda loaded?),"
+    alternatives = _keep_the_driver(node, toolkit, facts)
     if _minor_compatible(node, toolkit, facts):
         yield Finding(
             "warn",
@@ -75,28 +83,21 @@ def _against_driver(node: Node, subject: str, toolkit: Toolkit, facts: Facts) ->
             subject,
             f"{found} is for CUDA {own}. Programs built with CUDA {toolkit.series} run, but"
             f" their PTX and the newest driver features need driver {toolkit.driver}",
-            "Build native code for these GPUs, or get full support as follows. "
-            + _upgrade_remedy(node, toolkit, facts),
-            needs_driver=toolkit.driver,
+            "Build native code for these GPUs, or get full support as follows.",
+            driver_wish=DriverWish(toolkit.driver, alternatives=tuple(alternatives)),
         )
         return
-    usable = [
-        each
-        for each in facts.toolkits
-        if fully_supported(node, each, facts)
-        and all(versions.at_least(gpu.cc, each.cc_min) for gpu in node.gpu_kinds if gpu.cc)
-    ]
+    usable = _newest_usable(node, facts)
     # Within a series, only the release tells the toolkit that works from the one that doesn't.
-    newest = usable and (usable[-1].version if usable[-1].series == toolkit.series else None)
+    newest = usable.version if usable and usable.series == toolkit.series else None
+    alternatives += [f"use CUDA {newest or usable.series}"] if usable else []
     yield Finding(
         "fail",
         "driver-too-old",
         subject,
         f"{found} is too old for CUDA {toolkit.version if newest else toolkit.series},"
         f" which needs {toolkit.driver}",
-        _upgrade_remedy(node, toolkit, facts)
-        + (f" Or use CUDA {newest or usable[-1].series} or older." if usable else ""),
-        needs_driver=toolkit.driver,
+        driver_wish=DriverWish(toolkit.driver, alternatives=tuple(alternatives)),
     )
 
 
@@ -109,7 +110,21 @@ def has_native_target(toolkit: Toolkit, cc: str, facts: Facts) -> bool:
     )
 
 
-def _against_gpu(gpu: Gpu, subject: str, toolkit: Toolkit, facts: Facts) -> Iterator[Finding]:
+def _older_toolkit(node: Node, last: str, facts: Facts) -> str:
+    usable = _newest_usable(node, facts)
+    if usable and usable.series == last:
+        return f"Use CUDA {last}, the last series that supports this GPU."
+    now = (
+        f" The newest that works on this node as it is now is CUDA {usable.series}."
+        if usable
+        else ""
+    )
+    return f"CUDA {last} is the last series that supports this GPU.{now}"
+
+
+def _against_gpu(
+    node: Node, gpu: Gpu, subject: str, toolkit: Toolkit, facts: Facts
+) -> Iterator[Finding]:
     if not gpu.cc or has_native_target(toolkit, gpu.cc, facts):
         return
     fitting = [each.series for each in facts.toolkits if has_native_target(each, gpu.cc, facts)]
@@ -121,7 +136,7 @@ def _against_gpu(gpu: Gpu, subject: str, toolkit: Toolkit, facts: Facts) -> Iter
             subject,
             f"CUDA {toolkit.series} cannot build for {found}, because"
             f" it needs capability {toolkit.cc_min} or higher",
-            f"Use CUDA {fitting[-1]}, the last series that supports this GPU." if fitting else "",
+            _older_toolkit(node, fitting[-1], facts) if fitting else "",
         )
     else:
         yield Finding(
@@ -152,7 +167,8 @@ def judge_toolkit(node: Node, build: Build, facts: Facts) -> list[Finding]:
         ]
     findings = list(_against_driver(node, subject, toolkit, facts))
     for gpu in node.gpu_kinds:
-        findings += _against_gpu(gpu, subject, toolkit, facts)
+        findings += _against_gpu(node, gpu, subject, toolkit, facts)
+    findings += systems.against_toolkit(node, subject, toolkit, facts)
     return [replace(finding, build=build) for finding in findings]
 
 

@@ -41,13 +41,21 @@ class Folder:
     def _read_state(self) -> None:
         path = self.path / STATE
         if not path.exists():
-            # `verify --from` would take any other subdirectory for a node.
-            others = (item for item in self.path.iterdir() if not item.name.startswith("."))
-            if any(item.is_dir() and not (item / collector.FILE_NAME).exists() for item in others):
-                raise StackopsError(f"{self.path} has other directories; give --out a new one")
+            # A run would overwrite these, or `verify --from` would take them for nodes.
+            items = [] if locks.is_lock_file(self.path / ".lock") else self.path.iterdir()
+            if any(
+                i.name in (".lock", ".jobs") or (i.is_dir() and i.name[0] != ".") for i in items
+            ):
+                raise StackopsError(
+                    f"{self.path} was not made by `stackops fleet`, and has other directories or a"
+                    " .lock; give --out a new one"
+                )
             return
         state = _FORMAT.read(path)
         via, names = state["via"], state["job_names"]
+        original = Path(state.get("folder", self.path))
+        if (original / STATE).exists() and not original.samefile(self.path):
+            names = []  # this is a copy, and those jobs are its original's
         if via != self.via and ("local" in (via, self.via) or names):
             raise StackopsError(
                 f"{self.path} is from a run with --via {via}. Use that again, or a new directory."
@@ -56,7 +64,10 @@ class Folder:
 
     def _write_state(self, job_names: Sequence[str]) -> None:
         self.job_names = job_names
-        _FORMAT.write(self.path / STATE, {"via": self.via, "job_names": job_names})
+        _FORMAT.write(
+            self.path / STATE,
+            {"via": self.via, "job_names": job_names, "folder": str(self.path.absolute())},
+        )
 
     def open_jobs(self, job_names: Sequence[str]) -> None:
         """Start with no output, so that an old answer is never taken for a new one."""

@@ -2,38 +2,67 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import pwd
 import re
 import shlex
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from stackops.fleet import invocation
+from stackops.fleet import invocation, trust
+from stackops.nodes import collector
 
-KINDS = ("nhc", "slurm", "sge")
+KINDS = ("nhc", "slurm", "sge", "pbs")
+MAX_SHARE = 10
 
 _SCRIPTS = Path(__file__).with_name("guards")
-# Within NHC's watchdog of 30 s, so that the reason is verify's own and not "timed out".
+# With stackops' own 13 s, this stays within NHC's watchdog of 30 s.
 _PROBE_SECONDS = 12
-_VERIFY_SECONDS = 25
+_PROGRAMS = ("scontrol", "pbsnodes", "nvidia-smi")
+_SYSTEM_PATH = ("/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/bin")
+#: By these, the schedulers' commands find their configuration.
+_PASSED_ON = ("SLURM_CONF", "SLURM_CONF_SERVER", "PBS_CONF_FILE")
 
 
-def _path() -> str:
-    """The system's directories, and that of Slurm's commands where it is another."""
-    folders = ["/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/bin"]
-    if scontrol := shutil.which("scontrol"):
-        folders.append(os.path.dirname(os.path.abspath(scontrol)))
-    return ":".join(dict.fromkeys(folders))
+def _settings(programs: Sequence[str]) -> str:
+    folders = dict.fromkeys([*_SYSTEM_PATH, *map(os.path.dirname, programs)])
+    own = {name: os.environ[name] for name in _PASSED_ON if os.environ.get(name)}
+    lines = [
+        f'[ -n "${{{name}:-}}" ] || {name}={shlex.quote(value)}' for name, value in own.items()
+    ]
+    return "\n".join(
+        [f"PATH={shlex.quote(':'.join(folders))}", *lines, f"export PATH {' '.join(own)}".strip()]
+    )
 
 
-def script(kind: str, stack_arguments: Sequence[str]) -> str:
-    limit = ["timeout", "-k", "2", str(_VERIFY_SECONDS)]
-    verify = invocation.verify(stack_arguments, STACKOPS_PROBE_SECONDS=str(_PROBE_SECONDS))
-    function = f'stackops_verify() {{\n    {shlex.join([*limit, *verify])} "$@"\n}}\n\n'
+def script(
+    kind: str,
+    stack_arguments: Sequence[str],
+    stack_files: Sequence[Path] = (),
+    share: float = MAX_SHARE,
+    dry_run: bool = False,
+) -> str:
+    programs = [os.path.abspath(found) for name in _PROGRAMS if (found := shutil.which(name))]
+    user = trust.user_for(stack_files, programs)
+    home = pwd.getpwnam(user).pw_dir
+    verify = shlex.join(invocation.verify(stack_arguments, isolated=True, HOME=home))
+    seconds = os.environ.get("STACKOPS_PROBE_SECONDS", "")
     parts = {
-        "PATH": shlex.quote(_path()),
-        "JUDGE": function + (_SCRIPTS / "judge.sh").read_text().rstrip(),
+        "SETTINGS": _settings(programs),
+        "SHARE": f"{share:g}",
+        "DRY_RUN": "yes" if dry_run else "no",
+        "SECONDS": seconds if seconds.isdecimal() else str(_PROBE_SECONDS),
+        "USER": shlex.quote(user),
+        "FIND_UNSAFE": trust.find_unsafe_for_root(stack_files),
+        "COLLECTOR": collector.script().partition("\n\n")[2].rstrip(),
+        "VERIFY": verify,
+        "ID": hashlib.sha256(os.fsencode(verify)).hexdigest()[:12],
     }
-    template = (_SCRIPTS / f"{kind}.sh").read_text()
-    return re.sub(r"@(PATH|JUDGE)@", lambda match: parts[match[1]], template)
+
+    def template(name: str) -> str:
+        return (_SCRIPTS / f"{name}.sh").read_text()
+
+    text = re.sub(r"@include ([\w-]+)@", lambda match: template(match[1]), template(kind))
+    return re.sub(f"@({'|'.join(parts)})@", lambda match: parts[match[1]], text)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from stackops.base import paths
 
-_PASSED_ON = ("STACKOPS_STATE", "STACKOPS_SITE_DIR", "SPACK_ROOT")
 # Not PYTHONPATH, which would reach the Pythons of the frameworks that the checks start.
 # The working directory leaves the path: a guard runs as root, wherever it was started.
 _START = (
@@ -17,9 +17,14 @@ _START = (
 )
 
 
-def verify(arguments: Sequence[str], **variables: str) -> list[str]:
-    """It needs nothing from the node's environment, but the same paths as here."""
-    own = {name: os.path.abspath(os.environ[name]) for name in _PASSED_ON if os.environ.get(name)}
+def verify(arguments: Sequence[str], isolated: bool = False, **variables: str) -> list[str]:
+    """It needs nothing from the node's environment, but the same paths as here.
+
+    `isolated` makes Python ignore the variables and the home directory of whoever starts it.
+    """
+    own = {"STACKOPS_STATE": paths.state(), "STACKOPS_SITE_DIR": paths.site_files()}
+    if site_spack := os.environ.get("SPACK_ROOT"):
+        own["SPACK_ROOT"] = Path(site_spack).absolute()
     settings = [f"{name}={value}" for name, value in {**own, **variables}.items()]
-    program = [sys.executable, "-c", _START, str(paths.PACKAGE.parent)]
+    program = [sys.executable, *["-I"] * isolated, "-c", _START, str(paths.PACKAGE.parent)]
     return ["env", *settings, *program, "verify", *arguments]

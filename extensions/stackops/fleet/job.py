@@ -87,9 +87,8 @@ def last_line(output: str) -> str:
 
 def node_report(output: str) -> str | None:
     """The collector's part, without the banners of prologs and login scripts."""
-    start = output.find(collector.HEADER)
-    end = output.find(collector.END, start)
-    return output[start:end] + collector.END + "\n" if 0 <= start < end else None
+    report = collector.last_report(output)
+    return report if collector.is_ended(report) else None
 
 
 def checks_report(output: str) -> tuple[str, str]:

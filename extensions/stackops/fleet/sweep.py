@@ -72,8 +72,8 @@ class Sweep:
     route: Route
     script: Script
     checks: Checks | None
-    #: Earlier answers do not count.
-    again: bool
+    #: An answer of an earlier run counts for this many seconds.
+    max_age: float
     #: Each host's group in site.yaml. Pairs stay within one.
     groups: Mapping[str, str]
 
@@ -82,12 +82,17 @@ class Sweep:
             self.checks is not None and record.request == self.checks.request and not record.error
         )
 
+    def _has_recent_answer(self, host: str) -> bool:
+        if not self.max_age or not self.folder.has_answer(host):
+            return False
+        return time.time() - self.folder.report_path(host).stat().st_mtime < self.max_age
+
     def missing(self, hosts: Sequence[str]) -> list[str]:
         def is_done(host: str) -> bool:
             checked = not self.checks or any(map(self._is_good, self.folder.runs(host)[:1]))
-            return checked and self.folder.has_answer(host)
+            return checked and self._has_recent_answer(host)
 
-        return [host for host in hosts if self.again or not is_done(host)]
+        return [host for host in hosts if not is_done(host)]
 
     def pairs(self, hosts: Iterable[str], paired: set[str]) -> list[Hosts]:
         pools: dict[tuple[str | None, ...], list[str]] = {}
@@ -157,7 +162,7 @@ class Sweep:
         return [f for f in record.faults if (f.cause, f.subject, f.message) not in keys]
 
     def note_failure(self, hosts: Hosts, reason: str) -> None:
-        stands = len(hosts) > 1 or (not self.again and self.folder.has_answer(hosts[0]))
+        stands = len(hosts) > 1 or self._has_recent_answer(hosts[0])
         if self.checks and stands:
             self.folder.save_run(RunRecord(hosts, self.checks.request, reason))
         else:

@@ -11,18 +11,19 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from stackops.base import files, locks, stored
 from stackops.base.errors import StackopsError
 from stackops.base.messages import warn
-from stackops.modules.tree import Tree
+from stackops.modules.tree import Tree, file_of
 
 _FORMAT = stored.Format("generation", "the record of a generation", "tree")
 _RECORD = "generation.json"
+_HIGHEST = ".highest"
 _LIVE = re.compile(r"generations/([0-9]+)/modules")
 
 
@@ -42,10 +43,36 @@ def folder_of(root: Path, number: int) -> Path:
     return root / "generations" / str(number)
 
 
-def numbers(root: Path) -> list[int]:
+def tree_of(root: Path, number: int) -> Path:
+    return folder_of(root, number) / "modules"
+
+
+def _numbered(root: Path) -> list[int]:
     folder = root / "generations"
     names = os.listdir(folder) if folder.is_dir() else []
     return sorted(int(name) for name in names if re.fullmatch("0|[1-9][0-9]*", name))
+
+
+def numbers(root: Path) -> list[int]:
+    """A directory without a record is someone else's, unless it is live."""
+    return [
+        number
+        for number in _numbered(root)
+        if (folder_of(root, number) / _RECORD).exists() or number == live_number(root)
+    ]
+
+
+def _highest(root: Path) -> int:
+    pruned = root / "generations" / _HIGHEST
+    return max([*numbers(root), int(os.readlink(pruned)) if pruned.is_symlink() else 0])
+
+
+def next_number(root: Path) -> int:
+    """No number is used twice, since journals and people know a generation by it."""
+    number = _highest(root) + 1
+    while os.path.lexists(folder_of(root, number)):
+        number += 1
+    return number
 
 
 def require_any(root: Path) -> None:
@@ -82,6 +109,12 @@ def read(root: Path, number: int) -> Generation:
         kept = ", ".join(map(str, numbers(root))) or "none"
         raise StackopsError(f"{root} has no generation {number}; its generations are: {kept}")
     return read_record(folder_of(root, number) / _RECORD)
+
+
+def read_if_intact(root: Path, number: int | None) -> Generation | None:
+    with suppress(StackopsError):
+        return None if number is None else read(root, number)
+    return None
 
 
 def read_live(root: Path) -> Generation:
@@ -127,20 +160,31 @@ def _write_new_files(draft: Path, texts: Mapping[str, str]) -> None:
                 os.fchmod(file.fileno(), files.READABLE)
                 file.write(text.encode())
         except OSError as error:
-            raise OSError(error.errno, error.strerror, path) from None
+            raise files.write_error(path, error) from None
     # Flushing afterwards is faster: one commit of the file system's journal covers all files.
     for written in (*paths, *map(str, (*made, draft / "modules", draft))):
         files.flush(written)
 
 
+def _hide_old_paths(folder: Path, tree: Tree) -> None:
+    """Lmod skips a directory that it may not list, and a shell can still unload what is in it."""
+    packages = {**tree["withdrawn"], **{n: m["package"] for n, m in tree["modules"].items()}}
+    for series in {folder / os.path.dirname(n) for n, p in packages.items() if file_of(n, p) != n}:
+        if series.is_dir() and (mode := series.stat().st_mode & 0o7777) & 0o004:
+            series.chmod(mode & ~(0o004 if mode & 0o020 else 0o044))
+
+
 @contextmanager
-def drafted(root: Path, generation: Generation, texts: Mapping[str, str]) -> Iterator[Path]:
+def drafted(
+    root: Path, generation: Generation, texts: Mapping[str, str], beside: Mapping[str, str]
+) -> Iterator[Path]:
     """Yield the tree, written aside. It gets its number only if the block ends well."""
     draft = _aside(root)
     try:
         contents = {f"modules/{name}": text for name, text in texts.items()}
         files.make_public_directories(draft / "modules")
-        _write_new_files(draft, {**contents, _RECORD: record_text(generation)})
+        _write_new_files(draft, {**contents, **beside, _RECORD: record_text(generation)})
+        _hide_old_paths(draft / "modules", generation.tree)
         yield draft / "modules"
         draft.rename(folder_of(root, generation.number))
         files.flush(draft.parent)
@@ -150,7 +194,7 @@ def drafted(root: Path, generation: Generation, texts: Mapping[str, str]) -> Ite
 
 def differing(root: Path, number: int, texts: Mapping[str, str]) -> list[str]:
     """The files that are missing from a kept generation, or that have another text there."""
-    tree = folder_of(root, number) / "modules"
+    tree = tree_of(root, number)
 
     def holds(name: str) -> bool:
         try:
@@ -161,12 +205,19 @@ def differing(root: Path, number: int, texts: Mapping[str, str]) -> list[str]:
     return [name for name in texts if not holds(name)]
 
 
-def amend(root: Path, generation: Generation, texts: Mapping[str, str]) -> None:
+def amend(
+    root: Path, generation: Generation, texts: Mapping[str, str], obsolete: Iterable[str]
+) -> None:
     """Bring a kept generation up to `texts`, one whole file at a time."""
     folder = folder_of(root, generation.number)
     for name in differing(root, generation.number, texts):
         files.make_public_directories((folder / "modules" / name).parent)
         files.write_whole(folder / "modules" / name, texts[name], files.READABLE)
+    for name in obsolete:
+        (folder / "modules" / name).unlink()
+        with suppress(OSError):
+            (folder / "modules" / name).parent.rmdir()
+    _hide_old_paths(folder / "modules", generation.tree)
     if read(root, generation.number) != generation:
         files.write_whole(folder / _RECORD, record_text(generation), files.READABLE)
 
@@ -177,5 +228,6 @@ def switch(root: Path, number: int) -> None:
 
 
 def delete(root: Path, number: int) -> None:
+    files.replace_link(root / "generations" / _HIGHEST, str(_highest(root)))
     folder_of(root, number).rename(_aside(root))
     shutil.rmtree(_aside(root))

@@ -12,6 +12,7 @@ from stackops.compat.facts import Facts
 from stackops.modules import generations, manifest
 from stackops.modules.entry import Entry, from_builds
 from stackops.modules.naming import make_tree
+from stackops.modules.remembered import published_in
 from stackops.modules.tree import Tree, empty_tree
 from stackops.site.module_rules import Rules
 from stackops.stack import select
@@ -92,7 +93,11 @@ def _planned_tree(chosen: GivenBuilds, installed_only: bool) -> Tree:
 
 
 def trees_to_compare(
-    root: Path, numbers: Sequence[int], chosen: GivenBuilds, installed_only: bool
+    root: Path,
+    numbers: Sequence[int],
+    chosen: GivenBuilds,
+    installed_only: bool,
+    defaults: Sequence[str],
 ) -> tuple[Tree, Tree]:
     """The tree that users have, and the one that they would get."""
     trees = [generations.read(root, number).tree for number in numbers]
@@ -101,7 +106,8 @@ def trees_to_compare(
     if not trees and (chosen.given or select.active_environment()):
         published = generations.live_number(root) is not None
         live = generations.read_live(root).tree if published else empty_tree()
-        return live, _planned_tree(chosen, installed_only)
+        planned = _planned_tree(chosen, installed_only)
+        return live, published_in(root, chosen.rules).with_defaults(planned, defaults)
     last = generations.read_live(root)
     if trees:
         return last.tree, trees[0]

@@ -6,16 +6,23 @@ ROOT/links.json records each link and directory before it is made. Nothing else 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from stackops.base import files, stored
+from stackops.base.errors import DiskFull, StackopsError
 from stackops.base.messages import warn
+from stackops.modules import generations
+from stackops.modules.entry import Entry
 from stackops.modules.tree import Tree, folders_of
 
 _FORMAT = stored.Format(
     "module-links", "a list of links", "links", "Remove that file, and the links that it lists."
 )
+#: In a directory for links: a link to each root that uses it.
+_USERS = ".stackops-roots"
 
 
 def _wanted(tree: Tree, apps: Path) -> dict[str, str]:
@@ -33,27 +40,113 @@ def _wanted(tree: Tree, apps: Path) -> dict[str, str]:
     }
 
 
+def _prefixes(tree: Tree) -> set[str]:
+    return {c["prefix"] or "" for module in tree["modules"].values() for c in module["builds"]}
+
+
+def _is_below(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _first_home(root: Path) -> str:
+    """The first release did not record its root. Links in another root's apps/ give it away."""
+    live = generations.read_if_intact(root, generations.live_number(root))
+    other = Path(live.apps).parent if live and Path(live.apps).name == "apps" else root
+    return str(other if (other / "generations").is_dir() or not other.exists() else root)
+
+
 class Ledger:
     def __init__(self, root: Path) -> None:
-        self.path = root / "links.json"
+        self.root, self.path = root, root / "links.json"
+        # Says that the links of a generation were made while the list could not be saved.
+        self._unsaved = root / ".links-not-saved"
         self.links: dict[str, list[str]] = {}
         self.folders: set[str] = set()
+        #: The roots that this one was copied or moved from.
+        self._origins: list[str] = []
+        #: The directories for links that belong to those of them that still exist.
+        self._foreign: list[str] = []
         if self.path.exists():
             noted = _FORMAT.read(self.path)
             self.links, self.folders = noted["links"], set(noted["folders"])
+            self._origins, self._foreign = noted.get("origins", []), noted.get("foreign", [])
+            self._leave(noted.get("root") or _first_home(root))
+        if self._unsaved.is_symlink():
+            made = generations.read_if_intact(root, int(os.readlink(self._unsaved)))
+            for link, prefix in _wanted(made.tree, self.place(made.apps)).items() if made else ():
+                self.links.setdefault(link, []).append(prefix)
+
+    def _leave(self, home: str) -> None:
+        """After a copy or move, take over the links that came along, and none of the original."""
+        if os.path.realpath(home) == os.path.realpath(self.root):
+            return
+        self._origins.append(home)
+        is_copy = os.path.isdir(os.path.join(home, "generations"))
+        if is_copy:
+            kept = generations.read_all(self.root).values()
+            self._foreign += sorted({each.apps for each in kept if not _is_below(each.apps, home)})
+
+        def here(path: str) -> str | None:
+            inside = _is_below(path, home)
+            return str(self.root) + path[len(home) :] if inside else None if is_copy else path
+
+        self.links = {new: own for link, own in self.links.items() if (new := here(link))}
+        self.folders = set(filter(None, map(here, self.folders)))
+
+    def place(self, apps: str) -> Path:
+        """Where this root has its links, for a directory that may have been named before a copy."""
+        for home in (home for home in self._origins if _is_below(apps, home)):
+            return Path(str(self.root) + apps[len(home) :])
+        return self.root / "apps" if apps in self._foreign else Path(apps)
+
+    def adopt(self, apps: str) -> None:
+        """Someone has named this directory for this very root."""
+        self._foreign = [each for each in self._foreign if each != apps]
 
     def save(self) -> None:
-        text = _FORMAT.text({"links": self.links, "folders": sorted(self.folders)}, indent=None)
+        fields = {"root": str(self.root), "origins": self._origins, "foreign": self._foreign}
+        text = _FORMAT.text({**fields, "links": self.links, "folders": sorted(self.folders)}, None)
         if not self.path.exists() or self.path.read_bytes() != text.encode():
             files.write_whole(self.path, text, files.READABLE)
+        self._unsaved.unlink(missing_ok=True)
 
     def made(self, link: str) -> bool:
-        return os.path.islink(link) and os.readlink(link) in self.links.get(link, ())
+        return link in self.links and os.path.islink(link) and os.readlink(link) in self.links[link]
+
+    def resolved(self, entry: Entry) -> Entry:
+        """A build that is named by one of these links gets its real prefix: links come and go."""
+        for link in filter(self.made, (*folders_of(entry.prefix or ""), entry.prefix or "")):
+            target = os.readlink(link)
+
+            def real(value: str, link: str = link, target: str = target) -> str:
+                parts = value.split(":")
+                return ":".join(target + p[len(link) :] if _is_below(p, link) else p for p in parts)
+
+            changes = [(c._replace(value=real(c.value)), by) for c, by in entry.environment]
+            return replace(entry, prefix=real(entry.prefix or ""), environment=changes)
+        return entry
+
+    def _wanted_by_others(self, apps: Path) -> dict[str, str]:
+        """The links of the other roots that share this directory. Registers this root there."""
+        if _is_below(str(apps), str(self.root)):
+            return {}
+        users = apps / _USERS
+        files.make_public_directories(users)
+        roots = {Path(os.readlink(link)) for link in users.iterdir() if link.is_symlink()}
+        if self.root not in roots:
+            files.replace_link(users / str(self.root).replace("/", "_")[-200:], str(self.root))
+        wanted: dict[str, str] = {}
+        for other in (root for root in roots if root.resolve() != self.root.resolve()):
+            with suppress(StackopsError):
+                live = generations.read_live(other)
+                wanted.update(_wanted(live.tree, Path(live.apps)))
+        return wanted
 
     def _remove_all_but(self, wanted: dict[str, str]) -> None:
         for link in self.links.keys() - wanted.keys():
             if self.made(link):
                 os.unlink(link)
+            files.discard_link_draft(Path(link))
             del self.links[link]
         needed = {str(folder) for link in wanted for folder in Path(link).parents}
         for folder in sorted(self.folders - needed, reverse=True):
@@ -61,36 +154,52 @@ class Ledger:
                 os.rmdir(folder)
             self.folders.remove(folder)
 
-    def _to_make(self, wanted: dict[str, str]) -> dict[str, str]:
-        pending = {}
+    def _to_make(self, wanted: dict[str, str], tree: Tree, apps: Path) -> Iterator[tuple[str, str]]:
+        builds = {prefix for prefix in _prefixes(tree) if not _is_below(str(apps), prefix)}
         for link, prefix in wanted.items():
+            parents = [each for each in folders_of(link) if len(each) > len(str(apps))]
             if self.made(link):
-                pending.update({link: prefix} if os.readlink(link) != prefix else {})
-            elif not os.path.lexists(link):
-                pending[link] = prefix
-            elif os.path.realpath(link) != os.path.realpath(prefix):
-                warn(f"{link} was not made by stackops, so it stays and does not lead to {prefix}")
-        return pending
+                yield from [(link, prefix)] * (os.readlink(link) != prefix)
+            elif os.path.lexists(link):
+                if os.path.realpath(link) != os.path.realpath(prefix):
+                    warn(f"{link} was not made by stackops, so it does not lead to {prefix}")
+            elif not any(each in builds or os.path.islink(each) for each in parents):
+                yield link, prefix
+            elif prefix not in parents:
+                warn(f"the link {link} was not made, because it would be inside another build")
 
-    def update(self, tree: Tree, apps: Path) -> None:
-        wanted = _wanted(tree, apps)
-        self._remove_all_but(wanted)
-        pending = self._to_make(wanted)
+    def _make(self, link: str, prefix: str) -> None:
+        try:
+            files.make_public_directories(Path(link).parent)
+            if self.made(link):
+                files.replace_link(Path(link), prefix)
+            else:
+                os.symlink(prefix, link)
+            self.links[link] = [prefix]
+        except (FileExistsError, NotADirectoryError):
+            warn(f"the link {link} was not made, because another file is in its way")
+
+    def update(self, generation: generations.Generation) -> None:
+        apps = self.place(generation.apps)
+        wanted, of_others = _wanted(generation.tree, apps), self._wanted_by_others(apps)
+        shared = {
+            link: prefix
+            for link, prefix in of_others.items()
+            if self.made(link) and os.readlink(link) == prefix
+        }
+        self._remove_all_but({**wanted, **shared})
+        pending = dict(self._to_make({**wanted, **shared}, generation.tree, apps))
         for link, prefix in pending.items():
             self.links.setdefault(link, []).append(prefix)
         for parent in {os.path.dirname(link) for link in pending}:
             while not os.path.lexists(parent):
                 self.folders.add(parent)
                 parent = os.path.dirname(parent)
-        self.save()
+        try:
+            self.save()
+        except DiskFull:
+            files.replace_link(self._unsaved, str(generation.number))
         for link, prefix in pending.items():
-            try:
-                files.make_public_directories(Path(link).parent)
-                if self.made(link):
-                    files.replace_link(Path(link), prefix)
-                else:
-                    os.symlink(prefix, link)
-                self.links[link] = [prefix]
-            except (FileExistsError, NotADirectoryError):
-                warn(f"the link {link} was not made, because another file is in its way")
-        self.save()
+            self._make(link, prefix)
+        with suppress(DiskFull):
+            self.save()

@@ -1,19 +1,33 @@
-"""The Tcl files of a tree: one for each name, and the .modulerc files that give short names."""
+"""The Tcl files of a tree: one for each name."""
 
 from __future__ import annotations
 
-import re
+import zlib
 from collections import defaultdict
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
-from stackops.modules import tcl
-from stackops.modules.tree import Choice, Module, Tree, companions, folders_of, name_key
+from stackops.modules import rc_files, tcl
+from stackops.modules.tree import Choice, Module, Tree, companions, file_of
 
-_HEADER = "#%Module1.0\n# Written by `stackops modules publish`. The next publish replaces it.\n"
-_UNDER_LMOD = '[info exists ModuleTool] ? $ModuleTool eq "Lmod" : [info commands showResults] ne ""'
-_CAN_HIDE = "[llength [info commands module-hide]]"
-_NUMBERS = re.compile(r"[0-9]+(\.[0-9]+)*")
+_HEADER = b"#%Module1.0\n# Written by `stackops modules publish`."
+_CHECKSUM = b"\n# Checksum: "
+
+
+def _signed(body: str) -> str:
+    start = _HEADER + b" The next publish replaces it." + _CHECKSUM
+    return f"{start.decode()}{zlib.crc32(body.encode()):08x}\n{body}"
+
+
+def is_written_by_stackops(content: bytes) -> bool:
+    return content.startswith(_HEADER)
+
+
+def is_unedited(content: bytes) -> bool:
+    """The files of the first release have no checksum, so their edits cannot be seen."""
+    _, has_checksum, rest = content.partition(_CHECKSUM)
+    return not has_checksum or content == _signed(rest[9:].decode(errors="replace")).encode()
 
 
 @lru_cache(maxsize=1)
@@ -35,7 +49,7 @@ def _build(choice: Choice) -> str:
 
 def _file(fields: dict[str, str]) -> str:
     lines = "".join(f"    {key} {value}\n" for key, value in fields.items())
-    return f"{_HEADER}set this {{\n{lines}}}\n\n{_runtime()}"
+    return f"set this {{\n{lines}}}\n\n{_runtime()}"
 
 
 def _help(name: str, module: Module, summary: str, notice: str) -> list[str]:
@@ -96,88 +110,27 @@ def _withdrawn_modulefile(tree: Tree, name: str) -> str:
     return _file({"name": name, "package": package, **texts, **empty})
 
 
-def _unknown_version(package: str, names: list[str]) -> str:
-    available = " ".join(names) or "none"
-    message = f"This version of {package} is unknown. The available versions are: {available}"
-    return (
-        f"{_HEADER}# Lmod answers an unknown version with the default, so this is its default.\n"
-        f"if {{[module-info mode load]}} {{\n    reportError {tcl.word(message)}\n    break\n}}\n"
-    )
+def render(tree: Tree, old_paths: Collection[str] = ()) -> dict[str, str]:
+    """The text of every file, by its path in the tree. Those that name others come last.
 
-
-def _needs_default(folder: str, members: list[str], default: str) -> bool:
-    """Each .modulerc slows every load in Lmod, so what both programs pick anyway is left out."""
-    obvious = all(_NUMBERS.fullmatch(name[len(folder) + 1 :]) for name in members)
-    return len(members) > 1 and not (obvious and default == max(members, key=name_key))
-
-
-class _RcFiles:
-    def __init__(self) -> None:
-        self.lines: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-
-    def add(self, folder: str, *, both: str = "", lmod: str = "", em: str = "") -> None:
-        for program, line in (("both", both), ("lmod", lmod), ("em", em)):
-            self.lines[folder][program] += [line] if line else []
-
-    def files(self) -> dict[str, str]:
-        texts = {}
-        for folder, lines in self.lines.items():
-            text = _HEADER + "".join(f"{line}\n" for line in lines["both"])
-            if lines["lmod"] or lines["em"]:
-                lmod, em = ("".join(f"    {x}\n" for x in lines[key]) for key in ("lmod", "em"))
-                text += f"if {{{_UNDER_LMOD}}} {{\n    # Lmod\n{lmod}}} else {{\n{em}}}\n"
-            texts[f"{folder}/.modulerc".lstrip("/")] = text
-        return texts
-
-
-def _short_name_files(tree: Tree) -> dict[str, str]:
-    rc, guards = _RcFiles(), {}
-    packages = {**tree["withdrawn"], **{n: m["package"] for n, m in tree["modules"].items()}}
-    members = defaultdict(list)
-    for name in packages:
-        for folder in folders_of(name):
-            members[folder].append(name)
-    with_series = {
-        package for name, package in packages.items() if name.rpartition("/")[0] != package
-    }
-    for package in sorted(with_series):
-        guard = f"{package}/.unknown/.version-unknown"
-        offered = [name for name in members[package] if name in tree["modules"]]
-        guards[guard] = _unknown_version(package, offered)
-        rc.add(package, lmod=f"module-version {package}/.unknown default")
-        rc.add(f"{package}/.unknown", lmod=f"module-version {guard} default")
-    for folder, name in tree["defaults"].items():
-        if folder in with_series:
-            step = "/".join(name.split("/")[: folder.count("/") + 2])
-            rc.add(
-                folder, lmod=f"module-alias {folder} {name}", em=f"module-version {step} default"
-            )
-        elif _needs_default(folder, members[folder], name):
-            rc.add(folder, both=f"module-version {name} default")
-    for alias, name in tree["aliases"].items():
-        home = next((each for each in folders_of(alias) if each in with_series), "")
-        rc.add(home, both=f"module-alias {alias} {name}")
-    for name, package in tree["withdrawn"].items():
-        if name not in tree["aliases"]:
-            home = package if package in with_series else ""
-            rc.add(
-                home, lmod=f"hide-version {name}", em=f"if {{{_CAN_HIDE}}} {{module-hide {name}}}"
-            )
-    return {**rc.files(), **guards}
-
-
-def render(tree: Tree) -> dict[str, str]:
-    """The text of every file, by its path in the tree. Those that hide others come first."""
+    The names in `old_paths` also get a file where the first release put it, which the shells that
+    loaded it from there need for the unload.
+    """
     newest_for: dict[str, dict[str, str]] = defaultdict(dict)
     for name, module in tree["modules"].items():
         if name not in tree["deprecated"]:
             served = (cuda for choice in module["builds"] for cuda in choice["cuda"])
             newest_for[module["package"]].update(dict.fromkeys(served, name))
-    return {
-        **_short_name_files(tree),
-        **{name: _withdrawn_modulefile(tree, name) for name in tree["withdrawn"]},
-        **{
-            name: _modulefile(tree, name, newest_for[module["package"]])
-            for name, module in tree["modules"].items()
-        },
-    }
+    packages = {**tree["withdrawn"], **{n: m["package"] for n, m in tree["modules"].items()}}
+    # Where a withdrawn name and a published one have the same file, the published one gets it.
+    name_of = {file_of(name, package): name for name, package in packages.items()}
+
+    def body(name: str) -> str:
+        if name not in tree["modules"]:
+            return _withdrawn_modulefile(tree, name)
+        return _modulefile(tree, name, newest_for[packages[name]])
+
+    bodies = {file: body(name) for file, name in name_of.items()}
+    bodies.update((name, body(name)) for name in old_paths if name in packages)
+    bodies.update(rc_files.render(tree, {name: packages[name] for name in name_of.values()}))
+    return {path: _signed(text) for path, text in bodies.items()}

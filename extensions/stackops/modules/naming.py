@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from stackops.base.errors import StackopsError
 from stackops.base.messages import refuse_all
@@ -15,7 +16,7 @@ from stackops.compat.facts import Facts, Toolkit
 from stackops.compat.roles import TOOLKIT
 from stackops.modules import short_names
 from stackops.modules.entry import Entry, from_builds
-from stackops.modules.tree import Choice, Module, Tree, folders_of, name_key
+from stackops.modules.tree import Choice, Module, Tree, file_of, folders_of, name_key
 from stackops.site import name_template
 from stackops.site.module_rules import Rule, Rules
 from stackops.stack import run_environment
@@ -212,6 +213,10 @@ def make_tree(entries: Sequence[Entry], rules: Rules, facts: Facts) -> Tree:
         for folder in folders_of(name)
         if folder in modules
     ]
+    by_file: dict[str, str] = {}
+    for name, module in modules.items():
+        if (first := by_file.setdefault(file_of(name, module["package"]), name)) != name:
+            clashes.append(f"{first} and {name} would be the same file")
     refuse_all("these builds depend on a build that has no module", maker.faults)
     refuse_all(
         "no naming rule tells these builds apart",
@@ -219,10 +224,23 @@ def make_tree(entries: Sequence[Entry], rules: Rules, facts: Facts) -> Tree:
         "Leave one out, or put {compiler}, {variant.NAME} or {hash} in its `module` rule.",
     )
     refuse_all("these builds could never be loaded", _unloadable(modules))
-    spellings = [
+    return short_names.complete(modules, _spellings(named), rules)
+
+
+def _spellings(named: Sequence[Named]) -> list[tuple[str, str]]:
+    return [
         (alias, each.name)
         for each in named
         for text in each.rule.aliases
         if (alias := name_template.fill(text, each.entry.field))
     ]
-    return short_names.complete(modules, spellings, rules)
+
+
+def outline(builds: Sequence[Build], rules: Rules) -> Tree:
+    """The names alone, each with the CUDA releases of its builds. It is not checked for clashes."""
+    named = sorted(name_entries(from_builds(builds), rules), key=lambda each: name_key(each.name))
+    modules: dict[str, Any] = {}
+    for each in named:
+        module = modules.setdefault(each.name, {"package": each.package, "builds": []})
+        module["builds"].append({"cuda": [each.entry.cuda] if each.entry.cuda else []})
+    return short_names.complete(modules, _spellings(named), rules)

@@ -31,14 +31,33 @@ def _faults(choice: Choice) -> Iterator[str]:
             yield f"the value of {variable} has {fault}"
 
 
-def check_builds(tree: Tree, summary: str) -> None:
-    faults = (f"{each['label']}: {fault}" for each in _choices(tree) for fault in _faults(each))
-    refuse_all(summary, faults)
+def check_builds(tree: Tree, summary: str, live: Tree | None = None) -> None:
+    """A fault that the `live` tree has too is no reason to stay with it."""
+
+    def faults(of: Tree) -> list[str]:
+        return [f"{each['label']}: {fault}" for each in _choices(of) for fault in _faults(each)]
+
+    own = faults(tree)
+    already = faults(live) if live and own else []
+    refuse_all(summary, (fault for fault in own if fault not in already))
+    for fault in own:
+        warn(fault)
+
+
+def require_outside_generations(place: Path, option: str) -> None:
+    real = place.resolve()
+    for folder in (real, *real.parents):
+        if (folder / "generation.json").exists() and folder.parent.name == "generations":
+            raise StackopsError(
+                f"{option} {place} is inside a generation of the root {folder.parents[1]}, which"
+                " the next publish replaces. Name that root, or a directory outside it."
+            )
 
 
 def check_root(root: Path) -> None:
     if fault := tcl.prefix_fault(str(root)):
         raise StackopsError(f"the root {str(root)!r} has {fault}")
+    require_outside_generations(root, "--root")
 
 
 def warn_of_limits(tree: Tree, root: Path) -> None:

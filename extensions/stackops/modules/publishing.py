@@ -1,4 +1,4 @@
-"""Publish, roll back and prune. Whenever one of these stops, a whole tree is live."""
+"""Publish a new generation. Whenever this stops, a whole tree is live."""
 
 from __future__ import annotations
 
@@ -6,22 +6,22 @@ import getpass
 import os
 import shlex
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from stackops.base import files
-from stackops.base.errors import StackopsError
-from stackops.base.messages import refuse_all, warn
+from stackops.base.errors import DiskFull, StackopsError
+from stackops.base.messages import progress, refuse_all, some, warn
 from stackops.compat.facts import Facts
-from stackops.modules import generations, modulefiles, path_checks
+from stackops.modules import generations, handwritten, modulefiles, path_checks, remembered
 from stackops.modules.diff import Difference, differences
 from stackops.modules.entry import Entry
 from stackops.modules.generations import Generation
 from stackops.modules.keep import keep_builds
 from stackops.modules.links import Ledger
 from stackops.modules.naming import make_tree
-from stackops.modules.tree import Tree, empty_tree, folders_of
+from stackops.modules.tree import Tree, empty_tree, file_of, folders_of
 from stackops.site.module_rules import Rules
 
 #: Stands for the time before the first publish. Its tree only unloads what was loaded since.
@@ -36,7 +36,7 @@ class LiveGeneration:
     switched: bool
 
 
-def _with_withdrawn_names(tree: Tree, earlier: Iterable[Tree]) -> Tree:
+def with_withdrawn_names(tree: Tree, earlier: Iterable[Tree], live: Tree) -> Tree:
     """Some shell may have any earlier name loaded, and needs a file there to unload it."""
     names = dict(tree["withdrawn"])
     for each in earlier:
@@ -49,24 +49,29 @@ def _with_withdrawn_names(tree: Tree, earlier: Iterable[Tree]) -> Tree:
         if name not in folders and taken.isdisjoint(folders_of(name)):
             withdrawn[name] = names[name]
             folders.update(folders_of(name))
+    for name in live["modules"].keys() - tree["modules"].keys() - withdrawn.keys():
+        warn(f"a new name replaces {name}, so shells that have it loaded cannot unload it")
     return {**tree, "withdrawn": dict(sorted(withdrawn.items()))}
 
 
-def _warn_of_replaced_names(old: Tree, new: Tree) -> None:
-    for name in old["modules"].keys() - new["modules"].keys() - new["withdrawn"].keys():
-        warn(f"a new name replaces {name}, so shells that have it loaded cannot unload it")
+def old_paths(root: Path) -> set[str]:
+    """The names that shells may have loaded from a kept generation of the first release."""
+    first = (n for n in generations.numbers(root) if n and not remembered.has_rules(root, n))
+    kept = filter(None, (generations.read_if_intact(root, number) for number in first))
+    return {name for each in kept for name in (*each.tree["modules"], *each.tree["withdrawn"])}
 
 
-def _new_generation(root: Path, live: int | None, apps: str, tree: Tree) -> Generation:
+def new_generation(root: Path, live: int | None, apps: str, tree: Tree) -> Generation:
     try:
         user = os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):
         user = str(os.getuid())
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    return Generation(max(generations.numbers(root), default=0) + 1, live, now, user, apps, tree)
+    return Generation(generations.next_number(root), live, now, user, apps, tree)
 
 
 def _check_apps(apps: Path) -> None:
+    path_checks.require_outside_generations(apps, "--apps")
     there = next(folder for folder in (apps, *apps.parents) if os.path.lexists(folder))
     if not there.is_dir() or not os.access(there, os.W_OK | os.X_OK):
         raise StackopsError(f"cannot make links in {apps}: {there} is not a writable directory")
@@ -74,70 +79,130 @@ def _check_apps(apps: Path) -> None:
 
 def _update_links(ledger: Ledger, generation: Generation) -> None:
     try:
-        ledger.update(generation.tree, Path(generation.apps))
+        ledger.update(generation)
     except (OSError, StackopsError) as error:
-        raise StackopsError(
+        message = (
             f"generation {generation.number} is live, but some of its links are missing: {error}."
             f" Fix that, and run `stackops modules rollback {generation.number} --root"
-            f" {shlex.quote(str(ledger.path.parent))}`."
-        ) from None
+            f" {shlex.quote(str(ledger.root))}`."
+        )
+        if not isinstance(
+            files.write_error("", error) if isinstance(error, OSError) else error, DiskFull
+        ):
+            raise StackopsError(message) from None
+        warn(message)
+
+
+def make_live(root: Path, generation: Generation, ledger: Ledger) -> None:
+    generations.switch(root, generation.number)
+    _update_links(ledger, generation)
+    if os.environ.get("LMOD_CACHED_LOADS", "no") not in ("no", "0", "false"):
+        warn("Lmod loads from its cache here, so rebuild that cache now, or users get the old tree")
+
+
+@dataclass(frozen=True)
+class PublishOptions:
+    #: Whether a module or a build may go that users can load today.
+    may_remove: Callable[[Difference], bool] = lambda _: False
+    apps: Path | None = None
+    load_test: bool = True
+    #: The modules that become the defaults of their packages.
+    defaults: Sequence[str] = ()
+    #: The identity of the plan that this publish carries out.
+    plan: str | None = None
+
+
+def _refuse_losses(changes: Sequence[Difference], known: bool, options: PublishOptions) -> None:
+    if not known and not options.may_remove(Difference("removed", "", "")):
+        raise StackopsError(
+            "the live generation cannot be read, so it is not known what users would lose."
+            " To publish anyway, add --allow-removals."
+        )
+    refuse_all(
+        "this publish would remove modules or builds that users can load today",
+        (str(each) for each in changes if each.breaks and not options.may_remove(each)),
+        "If that is intended, publish with --allow-removals.",
+    )
+
+
+def _write(
+    root: Path, generation: Generation, texts: dict[str, str], rules: Rules, options: PublishOptions
+) -> None:
+    before = None if generation.previous is None else generations.tree_of(root, generation.previous)
+    stale = generations.differing(root, generation.previous or 0, texts) if before else texts
+    beside = {remembered.FILE_NAME: remembered.text(rules, options.plan)}
+    with generations.drafted(root, generation, texts, beside) as draft:
+        if before:
+            found = handwritten.found_in(before)
+            handwritten.carry(before, draft, found.added, texts)
+            if found.added:
+                progress(f"kept the files that stackops did not write: {some(found.added)}")
+            if found.edited:
+                warn(
+                    f"{some(found.edited)} had been edited by hand; that version stays in {before}"
+                )
+        if options.load_test:
+            from stackops.modules import trial
+
+            modules = generation.tree["modules"].items()
+            changed = [name for name, m in modules if file_of(name, m["package"]) in stale]
+            trial.load_test(draft, generation.tree, changed)
+        keep_builds(root, [generation.tree, *(g.tree for g in generations.read_all(root).values())])
 
 
 def publish(
-    entries: Sequence[Entry],
-    root: Path,
-    rules: Rules,
-    facts: Facts,
-    *,
-    allow_removals: bool = False,
-    apps: Path | None = None,
-    load_test: bool = True,
+    entries: Sequence[Entry], root: Path, rules: Rules, facts: Facts, options: PublishOptions
 ) -> LiveGeneration:
     """Make these builds the live tree. If they are that already, only the links are repaired."""
     root = Path(os.path.abspath(root))
     path_checks.check_root(root)
-    tree = make_tree(entries, rules, facts)
-    if not tree["modules"]:
-        raise StackopsError("none of these builds gets a module, so there is nothing to publish")
-    path_checks.check_builds(tree, "nothing was published")
+
+    def planned() -> tuple[Ledger, Rules, Tree]:
+        ledger, published = Ledger(root), remembered.published_in(root, rules)
+        tree = make_tree(list(map(ledger.resolved, entries)), published.rules, facts)
+        if not tree["modules"]:
+            raise StackopsError(
+                "none of these builds gets a module, so there is nothing to publish"
+            )
+        path_checks.check_builds(tree, "nothing was published")
+        return ledger, published.rules, published.with_defaults(tree, options.defaults)
+
+    # Bad input must not leave a new, empty root behind.
+    first = None if generations.numbers(root) else planned()
     with generations.locked(root):
+        ledger, own_rules, tree = first if first and not generations.numbers(root) else planned()
         path_checks.warn_of_limits(tree, root)
         kept, number = generations.read_all(root), generations.live_number(root)
         live = None if number is None else kept.get(number)
-        if number is not None and not live and not allow_removals:
-            raise StackopsError(
-                "the live generation cannot be read, so it is not known what users would lose."
-                " To publish anyway, add --allow-removals."
-            )
         old = live.tree if live else empty_tree()
         changes = differences(old, tree)
-        if not allow_removals:
-            refuse_all(
-                "this publish would remove modules or builds that users can load today",
-                (str(each) for each in changes if each.breaks),
-                "If that is intended, add --allow-removals.",
-            )
-        tree = _with_withdrawn_names(tree, [old] if live else [each.tree for each in kept.values()])
-        _warn_of_replaced_names(old, tree)
-        place = os.path.abspath(apps or rules.apps or (live.apps if live else root / "apps"))
-        _check_apps(Path(place))
-        ledger, texts = Ledger(root), modulefiles.render(tree)
-        stale = generations.differing(root, live.number, texts) if live else list(texts)
-        trees = [tree, *(each.tree for each in kept.values())]
-        if live and not stale and not changes and place == live.apps and _same_paths(old, tree):
-            keep_builds(root, trees)
+        _refuse_losses(changes, number is None or bool(live), options)
+        earlier = [old] if live else [each.tree for each in kept.values()]
+        tree = with_withdrawn_names(tree, earlier, old)
+        named = os.path.abspath(
+            options.apps or own_rules.apps or (live.apps if live else root / "apps")
+        )
+        if options.apps:
+            ledger.adopt(named)
+        _check_apps(place := ledger.place(named))
+        texts = modulefiles.render(tree, old_paths(root))
+        same = live and not changes and str(place) == live.apps and _same_paths(old, tree)
+        if live and same and _holds_only(root, live.number, texts):
+            remembered.update(root, live.number, own_rules)
+            keep_builds(root, [each.tree for each in kept.values()])
             _update_links(ledger, live)
             return LiveGeneration(live.number, [], switched=False)
-        generation = _new_generation(root, number, place, tree)
-        with generations.drafted(root, generation, texts) as draft:
-            if load_test:
-                from stackops.modules import trial
-
-                trial.load_test(draft, tree, stale)
-            keep_builds(root, trees)
-        generations.switch(root, generation.number)
-        _update_links(ledger, generation)
+        generation = new_generation(root, number, str(place), tree)
+        _write(root, generation, texts, own_rules, options)
+        ledger.save()  # with this root's name, before a copy of it can be made
+        make_live(root, generation, ledger)
     return LiveGeneration(generation.number, changes, switched=True)
+
+
+def _holds_only(root: Path, number: int, texts: dict[str, str]) -> bool:
+    if not remembered.has_rules(root, number) or generations.differing(root, number, texts):
+        return False
+    return set(handwritten.found_in(generations.tree_of(root, number)).own) <= texts.keys()
 
 
 def _same_paths(old: Tree, new: Tree) -> bool:
@@ -147,57 +212,3 @@ def _same_paths(old: Tree, new: Tree) -> bool:
         for tree in (old, new)
     )
     return before == after and old["deprecated"] == new["deprecated"]
-
-
-def _previous_number(root: Path) -> int:
-    live = generations.read_live(root)
-    if not live.previous:
-        raise StackopsError(
-            f"no generation came before {live.number}. To withdraw every module, run"
-            f" `stackops modules rollback {NOTHING} --root {shlex.quote(str(root))}`."
-        )
-    return live.previous
-
-
-def rollback(root: Path, to: int | None = None) -> LiveGeneration:
-    """Make an earlier generation live: `to`, or the one that the live one replaced."""
-    root = Path(os.path.abspath(root))
-    generations.require_any(root)
-    with generations.locked(root):
-        wanted = _previous_number(root) if to is None else to
-        kept, number = generations.read_all(root), generations.live_number(root)
-        live = None if number is None else kept.get(number)
-        if wanted == NOTHING and NOTHING not in generations.numbers(root):
-            apps = live.apps if live else str(root / "apps")
-            nothing = replace(_new_generation(root, None, apps, empty_tree()), number=NOTHING)
-            with generations.drafted(root, nothing, {}):
-                pass
-        target = generations.read(root, wanted)
-        path_checks.check_builds(target.tree, f"generation {wanted} can no longer be used")
-        old, ledger = live.tree if live else empty_tree(), Ledger(root)
-        tree = _with_withdrawn_names(
-            target.tree, [old] if live else [each.tree for each in kept.values()]
-        )
-        _warn_of_replaced_names(old, tree)
-        target = replace(target, tree=tree)
-        generations.amend(root, target, modulefiles.render(tree))
-        generations.switch(root, wanted)
-        _update_links(ledger, target)
-    return LiveGeneration(wanted, differences(old, tree), switched=wanted != number)
-
-
-def prune(root: Path, keep: int) -> list[int]:
-    """Delete all but `keep` generations: the live one, those before it, then the newest."""
-    root = Path(os.path.abspath(root))
-    generations.require_any(root)
-    with generations.locked(root):
-        readable = generations.read_all(root)
-        order = [generations.read_live(root).number]
-        while (before := readable[order[-1]].previous) in readable and before is not None:
-            order.append(before)
-        order += [number for number in reversed(generations.numbers(root)) if number not in order]
-        for number in order[keep:]:
-            generations.delete(root, number)
-        files.flush(root / "generations")
-        keep_builds(root, [readable[number].tree for number in order[:keep] if number in readable])
-    return sorted(order[keep:])

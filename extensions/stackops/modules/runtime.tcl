@@ -25,10 +25,33 @@ proc say {message} {
 
 # --- What is loaded
 
+# The name that the module program knows a loaded module by. For Lmod, that is the name of its file.
+proc as_loaded {name} {
+    if {!$::lmod || [llength [set levels [split $name /]]] < 3} {
+        return $name
+    }
+    lassign [lrange $levels end-1 end] series release
+    if {$release eq $series} {
+        append release .0
+    } elseif {[string first $series $release] != 0} {
+        set release $series-$release
+    }
+    set file [join [lreplace $levels end-1 end $release] /]
+    return [expr {[is-loaded $file] ? $file : $name}]
+}
+
+proc to_type {names} {
+    set typed {}
+    foreach name $names {
+        lappend typed [as_loaded $name]
+    }
+    return [join $typed]
+}
+
 proc is_loaded {name} {
     # Lmod's LOADEDMODULES lags within a command, and the other's is-loaded takes 2.1 for 2.1.3.
     if {$::lmod} {
-        return [is-loaded $name]
+        return [is-loaded [as_loaded $name]]
     }
     return [expr {$name in [loaded_names]}]
 }
@@ -112,22 +135,26 @@ proc dependents {needed} {
 
 proc still_needed {needed} {
     set names [dependents $needed]
-    return "$needed cannot be unloaded or switched: it is needed by [join $names {, }].\nFirst run: module unload [join $names]"
+    return "$needed cannot be unloaded or switched: it is needed by [join $names {, }].\nFirst run: module unload [to_type $names]"
 }
 
 # Lmod also unloads in order to load again, and does not tell a modulefile which it is doing.
-# The file runs inside Lmod's process, so the command line does.
-proc unload_refusal_in_lmod {} {
+# The file runs inside Lmod's process, so the command line does: its verb, and then its names.
+proc lmod_command {} {
     if {[catch {open /proc/self/cmdline} channel]} {
-        return ""
+        return unknown
     }
     set words [lsearch -all -inline -not -glob [split [read $channel] \0] -*]
     close $channel
-    set names [lassign [lrange $words [lsearch -regexp $words {(^|/)lmod$}] end] lmod shell verb]
+    return [lrange $words [lsearch -regexp $words {(^|/)lmod$}]+2 end]
+}
+
+proc unload_refusal_in_lmod {} {
+    set names [lassign [lmod_command] verb]
     if {[regexp {^(unl|del|era|rem|rm$)} $verb]} {
         foreach name [dict keys $::others] {
             foreach named $names {
-                if {[string first $named/ $name/] == 0} {
+                if {[string first $named/ [as_loaded $name]/] == 0} {
                     dict unset ::others $name
                 }
             }
@@ -195,7 +222,7 @@ proc no_build_refusal {} {
     }
     if {[info exists in_the_way]} {
         set names [dict keys $in_the_way]
-        return "[own name] has no build for [join $names { and }]. It loads these modules itself: [join $sets {; or }]\nFirst run: module unload [join [lreverse $names]]"
+        return "[own name] has no build for [join $names { and }]. It loads these modules itself: [join $sets {; or }]\nFirst run: module unload [to_type [lreverse $names]]"
     }
     if {[set cuda [loaded_of [own toolkit]]] eq ""} {
         return "[own name] needs CUDA. First load one of: [join $toolkits]"
@@ -235,7 +262,7 @@ proc give_notices {} {
     warn_of_driver
     if {[own role] eq "cuda" && [set name [loaded_mpi]] ne ""
         && ![dict exists $::others $name needs [own package]]} {
-        say "NOTE: $name was loaded before CUDA and is not CUDA-aware. To get its CUDA-aware build, run: module unload $name; module load $name"
+        say "NOTE: $name was loaded before CUDA and is not CUDA-aware. To get its CUDA-aware build, run: module unload [as_loaded $name]; module load $name"
     }
 }
 
@@ -273,7 +300,7 @@ proc apply_changes {changes} {
 proc load_other {name} {
     # --not-req came with module-tag, in Environment Modules 4.7.
     if {$::lmod || ![has module-tag]} {
-        module load $name
+        module load [as_loaded $name]
     } else {
         # With a recorded requirement, a switch of CUDA would drop this module, not be refused.
         module load --not-req $name
@@ -313,8 +340,21 @@ proc load_build {build} {
     }
 }
 
+# Lmod moves a module that is loaded again to the end, and `module save` keeps that order. What
+# was chosen for this module must come after it, so the shell loads that again.
+proc keep_order_in_lmod {} {
+    set names [lreverse [dependents [own name]]]
+    if {!$::lmod || [own role] ne "cuda" || ![llength $names] || ![regexp {^(load|add|)$} [lindex [lmod_command] 0]]} {
+        return
+    }
+    switch -- [module-info shelltype] {
+        sh {puts stdout "if command -v module >/dev/null; then module load [to_type $names]; fi;"}
+        csh {puts stdout "module load [to_type $names];"}
+    }
+}
+
 proc on_load {} {
-    if {$::lmod && [is-loaded [own name]]} {
+    if {$::lmod && [is_loaded [own name]]} {
         # After each unload Lmod 8 runs the files of what is still loaded again, as if to load them.
         if {[set record [read_record [record_variable [own name]]]] eq ""} {
             return ""
@@ -329,7 +369,7 @@ proc on_load {} {
         return $refusal
     }
     if {[own role] eq "mpi" && [set name [loaded_mpi]] ne ""} {
-        return "$name is loaded, and only one MPI can be loaded at a time.\nTo change it, run: module switch $name [own name]"
+        return "$name is loaded, and only one MPI can be loaded at a time.\nTo change it, run: module switch [as_loaded $name] [own name]"
     }
     if {[set build [fitting_build]] eq ""} {
         return [no_build_refusal]
@@ -338,6 +378,7 @@ proc on_load {} {
         conflict $package
     }
     load_build $build
+    keep_order_in_lmod
     give_notices
     return ""
 }

@@ -37,6 +37,8 @@ def value_fault(value: str) -> str | None:
         return "a control character, or bytes that are not UTF-8"
     if '"' in value or "\\" in value:
         return "a double quote or a backslash, which Lmod cannot handle"
+    if re.search("(?:^|:)~", value):
+        return "a ~ for a home directory, which an unload would not find again"
     return "a space at its end, which Lmod drops" if value.endswith(" ") else None
 
 

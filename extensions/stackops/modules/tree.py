@@ -79,6 +79,16 @@ def folders_of(name: str) -> list[str]:
     return ["/".join(levels[:depth]) for depth in range(1, len(levels))]
 
 
+def file_of(name: str, package: str) -> str:
+    """A module's file, which has one level of version. runtime.tcl has the same rule."""
+    series, _, release = name[len(package) + 1 :].rpartition("/")
+    if not series:
+        return name
+    if release == series:
+        return f"{package}/{release}.0"
+    return f"{package}/{release if release.startswith(series) else f'{series}-{release}'}"
+
+
 def companions(choice: Choice) -> list[str]:
     """The modules beside which this build is the one that loads."""
     return list(choice["loads"].values()) or choice["cuda"][-1:]

@@ -23,10 +23,9 @@ _OF_NO_DRIVER = (
 
 def _still_holds(symptom: Symptom, running: Sequence[Sighting], collected: bool) -> bool:
     """Whether a line of the kernel log describes the node as it is now."""
-    if not running:
+    # nvidia-smi goes on listing a GPU that needs a reset.
+    if not running or symptom.sign in (Sign.GPU_LOST, Sign.GPU_ERROR, Sign.GPU_DEGRADED):
         return True
-    if symptom.sign in (Sign.GPU_LOST, Sign.GPU_ERROR) and not collected:
-        return True  # people paste the log for its fault, and nvidia-smi from any other time
     if symptom.sign is Sign.LEGACY_GPU:
         return not collected
     known = all(gpu.bus for gpu in running)
@@ -41,6 +40,13 @@ def _symptoms(evidence: Evidence, running: Sequence[Sighting]) -> Iterator[Sympt
         if symptom.sign is Sign.NO_MODULE_FILE and evidence.module_loaded:
             continue
         yield symptom
+    if 0 < len(running) < evidence.attached_gpus and not evidence.symptoms:
+        partial = f"the output describes only {len(running)} of the {evidence.attached_gpus} GPUs"
+        # A whole answer about one GPU is what `nvidia-smi -i N` was asked for.
+        if len(running) == 1 and not (evidence.gaps or evidence.collected):
+            evidence.gaps.append(f"{partial}, so the others were not checked")
+        else:
+            yield Symptom(Sign.NOT_CHECKED, f"{partial}, so it is incomplete")
     if evidence.has_nvswitch and evidence.fabric_manager_down and not evidence.fabric_ready:
         yield Symptom(Sign.FABRIC_DOWN, "the node has NVSwitches and Fabric Manager is not running")
 
@@ -136,6 +142,7 @@ def assemble(name: str, evidence: Evidence, facts: Facts, origin: Origin = "save
         driver_cuda=evidence.value("driver_cuda"),
         gpus=tuple(gpus),
         os=evidence.value("os"),
+        os_is_guessed=evidence.trust("os") is Trust.HINT,
         cpu=evidence.value("cpu"),
         infiniband=evidence.infiniband,
         attached_gpus=evidence.attached_gpus if evidence.attached_gpus > len(gpus) else None,
@@ -144,5 +151,9 @@ def assemble(name: str, evidence: Evidence, facts: Facts, origin: Origin = "save
         libcuda=library,
         nvcc=evidence.nvcc,
         mpi=evidence.mpi,
-        symptoms=tuple([*symptoms, *mismatch][: 4 * MOST_GPUS]),
+        symptoms=(*symptoms, *mismatch),
+        host=evidence.value("host"),
+        uuids=frozenset(gpu.uuid for gpu in running if gpu.uuid),
+        collected=evidence.time,
+        gaps=tuple(dict.fromkeys(evidence.gaps)),
     )

@@ -25,12 +25,15 @@ limited() {
 }
 
 # One section. Probes are stages of a pipeline, so they run at once and still print in order.
-# sed ends at the status line, even while a stuck process holds the pipe open.
+# sed ends at the status line, even while a stuck process holds the pipe open. It also takes
+# out users' processes and the serial numbers, so that a report can be shared.
 probe() {
     name=$1
     shift
+    case " ${STACKOPS_SKIP_PROBES:-} " in *" $name "*) set -- '' ;; esac
     if command -v "$1" >/dev/null 2>&1; then
-        text=$(exec </dev/null 2>/dev/null && limited "$@" | sed '/^## status /q')
+        text=$(exec </dev/null 2>/dev/null && limited "$@" |
+            sed -e '/^## status /q' -e '/<process_info>/,/<\/process_info>/d' -e '/<[a-z_]*serial/d')
     else
         text='## status absent'
     fi
@@ -40,6 +43,7 @@ probe() {
 
 show_system() {
     uname -snrm
+    date '+time %s'
     for file in /etc/os-release /usr/lib/os-release /etc/redhat-release; do
         if [ -r "$file" ]; then
             grep -E '^(ID|ID_LIKE|VERSION_ID)=| release [0-9]' "$file"
@@ -93,8 +97,19 @@ show_module() {
     return 0
 }
 
+# Each Xid of each GPU once, however much came after it, and the last 200 other lines.
 show_kernel_log() {
-    dmesg 2>/dev/null | grep NVRM | tail -n 200
+    { dmesg 2>/dev/null || echo 'NVRM: the kernel log is not readable'; } | LC_ALL=C awk '
+        !/NVRM|SXid/ { next }
+        {
+            sub(/, pid=[^,]*, name=.?.?.?.?.?.?.?.?.?.?.?.?.?.?.?,/, ",")
+            line[++count] = $0
+            if (!match($0, /Xid \([^)]*\): [0-9]+|loading NVIDIA|NVRM.*(fallen off|RmInitAdapter)/)) next
+            key = substr($0, RSTART, RLENGTH) ($0 ~ /Fatal|\(None\)/)
+            if (key in last) delete line[last[key]]
+            kept[last[key] = count]
+        }
+        END { for (n = 1; n <= count; n++) if (n in line && (n in kept || n > count - 200)) print line[n] }'
 }
 
 # Only where there are NVSwitches. In a container the service cannot be seen, so nothing is said.
@@ -108,13 +123,24 @@ show_fabric_manager() {
     fi
 }
 
+# A path may have a line break, after which it could pass for a mark of the report.
+show_line() {
+    case $2 in
+    *'
+'*) printf '%s: %s\n' "$1" "$(printf %s "$2" | tr '\n' '?')" ;;
+    *) printf '%s: %s\n' "$1" "$2" ;;
+    esac
+}
+
 # Describe the file $2, found through $1. Fails if the loader would pass over it.
 show_library() {
     [ -f "$2" ] && [ -r "$2" ] || return 1
     case $(od -An -j4 -N1 -tu1 "$2") in *' 1') return 1 ;; esac # a 32-bit library
     file=$(readlink -f "$2" 2>/dev/null) || file=$2
-    printf 'libcuda found through: %s\nlibcuda path: %s\n' "$1" "$2"
-    printf 'libcuda file: %s\nlibcuda bytes: %s\n' "$file" "$(wc -c <"$file")"
+    show_line 'libcuda found through' "$1"
+    show_line 'libcuda path' "$2"
+    show_line 'libcuda file' "$file"
+    show_line 'libcuda bytes' "$(wc -c <"$file")"
     # A library of another release names, in a note near its end, the modules that it accepts.
     [ -r /sys/module/nvidia/version ] && read -r module </sys/module/nvidia/version
     case $file in
@@ -148,7 +174,7 @@ show_libcuda() {
 
 show_nvcc() {
     file=$(command -v nvcc) || return 0
-    echo "nvcc path: $file"
+    show_line 'nvcc path' "$file"
     nvcc -V
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 FORMAT = 1
@@ -10,6 +11,7 @@ HEADER_START = "## stackops node report, format "
 HEADER = f"{HEADER_START}{FORMAT}"
 END = "## end of stackops node report"
 NO_ANSWER = "## no answer: "
+_PROBE, _STATUS = "## probe ", "## status "
 FILE_NAME = "node.txt"
 PROBE_SECONDS = 20
 
@@ -21,14 +23,68 @@ def script(seconds: int = PROBE_SECONDS) -> str:
     return SCRIPT.read_text().replace(f"SECONDS:-{PROBE_SECONDS}}}", f"SECONDS:-{seconds:d}}}")
 
 
-def is_no_answer(text: str) -> bool:
-    return HEADER in text and f"\n{NO_ANSWER}" in text
+def _mark(text: str, mark: str, start: int = 0) -> int:
+    """Where `mark` next stands at the start of a line, which may be quoted; else -1."""
+    while (found := text.find(mark, start)) >= 0:
+        if not text[text.rfind("\n", 0, found) + 1 : found].strip("> \t`"):
+            break
+        start = found + 1
+    return found
+
+
+def has_report(text: str) -> bool:
+    return _mark(text, HEADER_START) >= 0
+
+
+def starts_report(text: str) -> bool:
+    return text.startswith(HEADER_START)
+
+
+def reports_and_rest(text: str) -> Iterator[tuple[bool, str]]:
+    """The text in parts, each of which is a report (True), or what stands between two."""
+    position = 0
+    while (start := _mark(text, HEADER_START, position)) >= 0:
+        yield False, text[position:start]
+        following, end = _mark(text, HEADER_START, start + 1), _mark(text, END, start)
+        if end >= 0 and not 0 <= following < end:
+            position = text.find("\n", end) + 1 or len(text)
+        else:
+            position = following if following >= 0 else len(text)
+        yield True, text[start:position]
+    yield False, text[position:]
+
+
+def last_report(text: str) -> str:
+    return next((part for is_one, part in reversed([*reports_and_rest(text)]) if is_one), "")
+
+
+def is_ended(report: str) -> bool:
+    return _mark(report, END) >= 0
+
+
+def reason_for_no_answer(report: str) -> str | None:
+    start = _mark(report[:1000], NO_ANSWER)
+    return report[start + len(NO_ANSWER) :].partition("\n")[0] if start >= 0 else None
 
 
 def is_whole(text: str) -> bool:
     """Whether `text` holds a node's own report from its first line to its last."""
-    start = text.rfind(HEADER)
-    return start >= 0 and text.find(END, start) > 0 and not is_no_answer(text)
+    report = last_report(text)
+    return report.startswith(HEADER) and is_ended(report) and not reason_for_no_answer(report)
+
+
+def sections(report: str) -> dict[str, tuple[str, str]]:
+    """The output and the status of each probe. The status is empty if its line is missing."""
+    found = {}
+    start = _mark(report, _PROBE)
+    while start >= 0:
+        following = _mark(report, _PROBE, start + 1)
+        name, _, body = report[start : following if following >= 0 else None].partition("\n")
+        end = _mark(body, _STATUS)
+        status = body[end + len(_STATUS) :].partition("\n")[0].strip() if end >= 0 else ""
+        found[name.removeprefix(_PROBE).strip()] = (body[:end] if end >= 0 else body, status)
+        start = following
+    return found
 
 
 def no_answer(host: str, reason: str) -> str:
@@ -39,6 +95,6 @@ def no_answer(host: str, reason: str) -> str:
 
 def host_of(text: str) -> str | None:
     """The name that a node gave in its report."""
-    start = text.rfind(HEADER_START)
+    start = _mark(text, HEADER_START)
     match = start >= 0 and re.search(r"(?:## host |Linux )(\S{1,255})\s", text[start : start + 600])
     return match[1] if match else None

@@ -38,6 +38,7 @@ class Sighting:
     chip: str | None = None
     architecture: str | None = None
     brand: str | None = None
+    uuid: str | None = None
 
     @property
     def where(self) -> str:
@@ -78,6 +79,8 @@ class Evidence:
     has_nvswitch: bool = False
     fabric_manager_down: bool = False
     fabric_ready: bool = False
+    time: float | None = None
+    gaps: list[str] = field(default_factory=list)
     _values: dict[str, tuple[Trust, str]] = field(default_factory=dict)
 
     def offer(self, key: str, value: str, trust: Trust = Trust.RUNNING) -> None:

@@ -1,4 +1,4 @@
-"""Split the output of many nodes by host: clush, clush -b, pdsh, dshbak, or a CSV."""
+"""Split the output of many nodes by host: clush, clush -b, pdsh or dshbak."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from stackops.base import ranges
 from stackops.base.errors import StackopsError
-from stackops.nodes import collector, paste
+from stackops.nodes import collector
 
 _HOST = r"[A-Za-z0-9][\w.-]{0,252}"
 _RANGE = r"[A-Za-z0-9][\w.,\[\]/-]{0,20000}"
@@ -17,6 +17,13 @@ _QUOTE = r"[> \t]{0,16}"
 _RULE = _QUOTE + "-{10,30} {0,8}"
 _BLOCK = rf"(?m)^{_RULE}\n{_QUOTE}({_RANGE})(?: \([0-9]{{1,9}}\))? {{0,8}}\n{_RULE}$"
 _COMPLAINT = rf"(?m)^{_QUOTE}(?:clush|pdsh@{_HOST}): ({_RANGE})(?: \([0-9]+\))?: (.{{1,200}})$"
+_SSH_FAILED = (
+    rf"(?m)^{_QUOTE}(ssh: (?:connect to host|Could not resolve hostname) ({_HOST}).{{0,200}})"
+)
+_GPU_OUTPUT = (
+    rf"(?m)^{_QUOTE}({_RANGE}): (?:\| NVIDIA-SMI |GPU 0: |=+NVSMI LOG|<nvidia_smi_log>"
+    r"|## stackops node|Failed to initialize NVML|NVIDIA-SMI has failed|NVRM version)"
+)
 _MOST_PIECES = 10_000_000
 _MOST_LINES = 3_000_000
 SAMPLE = 64 * 1024
@@ -76,34 +83,59 @@ def _prefixed(text: str) -> dict[str, str]:
     sure = sum(n for host, n in starts.items() if n > 3 or re.search("[0-9]", host))
     others = len(lines) - len(pieces)
     is_fleet = re.search(r"\b(?:clush|pdsh)[ :@]", text) or others == 0 or sure > others
-    return _by_host(pieces) if is_fleet else {}
+    if is_fleet:
+        return _by_host(pieces)
+    named = _hosts_with_gpu_output(text)
+    return _by_host(piece for piece in pieces if piece[0] in named) if len(named) > 1 else {}
+
+
+def _hosts_with_gpu_output(text: str) -> set[str]:
+    found = set(re.findall(_GPU_OUTPUT, text))
+    return {word for word in found if not re.fullmatch(_LABELS, word)}
+
+
+def unlabelled(text: str) -> str:
+    """The part of a parallel shell's output that belongs to no host."""
+    before_blocks, *blocks = re.split(_BLOCK, text, maxsplit=1) if "-" * 10 in text else [text]
+    return before_blocks if blocks else "\n".join(line for host, line in _lines(text) if not host)
+
+
+def asked(text: str) -> list[str]:
+    """The hosts on the command line of clush or pdsh, if the text has it and it is that simple."""
+    has_shell = "clush " in text or "pdsh " in text
+    line = re.search(r"\b(?:clush|pdsh)( .*)", text) if has_shell else None
+    named = line and " -x" not in line[1] and re.search(rf" -[a-zA-Z]*w ?['\"]?({_RANGE})", line[1])
+    try:
+        return ranges.expand(named[1]) if named else []
+    except StackopsError:
+        return []
 
 
 def complaints(text: str) -> dict[str, str]:
-    """Why the command failed on some hosts: their own words, else those of clush or pdsh."""
-    if "clush: " not in text and "pdsh@" not in text:
+    """Why the command failed on some hosts, in the words of clush, pdsh or ssh."""
+    if "clush: " not in text and "pdsh@" not in text and "ssh: " not in text:
         return {}
-    own = dict(reversed(list(_lines(text))))
     reasons = _by_host(re.findall(_COMPLAINT, text))
-    return {host: own.get(host) or said.partition("\n")[0] for host, said in reasons.items()}
+    if reasons or _hosts_with_gpu_output(text):
+        of_ssh = {host: said for said, host in re.findall(_SSH_FAILED, text)}
+        reasons = {**reasons, **of_ssh}
+    return {host: said.partition("\n")[0] for host, said in reasons.items()}
+
+
+def first_lines(text: str) -> dict[str | None, str]:
+    """Each host's first labelled line. Under clush -b, that is what it printed on stderr."""
+    return dict(reversed(list(_lines(text))))
 
 
 def split(text: str) -> dict[str, str]:
-    """Each host's own output, or nothing when `text` does not name its hosts."""
-    if text.startswith("<?xml"):
+    """Each host's own output, or nothing when no parallel shell has labelled the text."""
+    if text.startswith("<?xml") or collector.starts_report(text):
         return {}
-    text = paste.plain(text)
-    first = text.find(collector.HEADER_START)
-    before = text[:first] if first >= 0 else text
+    _, before = next(collector.reports_and_rest(text))
     if "-" * 10 in before and (blocks := _blocks(text)):
         return blocks
-    if first >= 0 and not before.rpartition("\n")[2].strip("> \t"):
-        return _reports(text) if text.count(collector.HEADER_START) > 1 else {}
-    # The start of a long text tells whether the rest is worth splitting.
-    return _prefixed(text) if len(text) < SAMPLE or _prefixed(text[:SAMPLE]) else {}
-
-
-def _reports(text: str) -> dict[str, str]:
-    """Several of the collector's reports in one file."""
-    reports = (collector.HEADER_START + each for each in text.split(collector.HEADER_START)[1:])
-    return {collector.host_of(each) or f"node{n}": each for n, each in enumerate(reports, 1)}
+    if collector.has_report(text):
+        return {}
+    # A long text is split only if its start, or a search for nvidia-smi's marks, finds hosts.
+    worth_it = len(text) < SAMPLE or _prefixed(text[:SAMPLE]) or _hosts_with_gpu_output(text)
+    return _prefixed(text) if worth_it else {}

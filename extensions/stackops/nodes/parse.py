@@ -31,9 +31,6 @@ _MOST_CHARACTERS = 2 * 1024 * 1024
 
 # In this order, since the later ones use what the earlier ones found.
 _OF_PASTES = (
-    system,
-    kernel_module,
-    kernel_log,
     lspci,
     device_query,
     smi_versions,
@@ -47,7 +44,6 @@ _OF_PASTES = (
 _OF_PROBES = {
     "system": system,
     "module": kernel_module,
-    "kernel-log": kernel_log,
     "pci": lspci,
     "fabric-manager": system,
     "capabilities": smi_csv,
@@ -69,40 +65,37 @@ def _within_limit(text: str, evidence: Evidence) -> str:
 
 def _read_paste(text: str, evidence: Evidence, facts: Facts) -> None:
     with_tabs = paste.unquoted(_within_limit(smi_xml.take(text, evidence), evidence))
+    smi_versions.read_time(text, evidence)
     text = paste.without_tabs(with_tabs)
+    system.read(text, evidence)
+    kernel_module.read(text, evidence)
+    kernel_log.read(text, evidence, facts)
     for parser in _OF_PASTES:
         parser.read(text, evidence)
     smi_csv.read(with_tabs, evidence)
     cuda_errors.read(text, evidence, facts)
 
 
-def _sections(report: str) -> dict[str, tuple[str, str]]:
-    """The output and the status of each probe."""
-    sections = {}
-    for section in report.split("## probe ")[1:]:
-        name, _, body = section.partition("\n")
-        output, _, status = body.rpartition("## status ")
-        sections[name.strip()] = (output, status.partition("\n")[0].strip())
-    return sections
-
-
-def _clean(output: str) -> str:
-    return paste.without_tabs(paste.unquoted(output[-_MOST_CHARACTERS:]))
+def _clean(output: str, evidence: Evidence) -> str:
+    return paste.without_tabs(paste.unquoted(_within_limit(output, evidence)))
 
 
 def _read_smi(output: str, status: str, evidence: Evidence) -> None:
-    messages = _clean(smi_xml.take(output, evidence))
+    messages = _clean(smi_xml.take(output, evidence), evidence)
     smi_errors.read(messages, evidence)
     if status == "timeout":
         evidence.symptoms = [s for s in evidence.symptoms if s.sign is not Sign.NOT_CHECKED]
         evidence.note(Sign.SMI_HUNG, "nvidia-smi did not answer within the time limit")
-    elif not evidence.running and not evidence.symptoms and status != "absent":
+        return
+    if not evidence.running and not evidence.symptoms and status != "absent":
         # It printed something else than XML, as a site's wrapper may.
         for parser in (smi_versions, smi_query, smi_table):
             parser.read(messages, evidence)
         if not evidence.running:
             words = messages.partition("\n")[0][:160] or "no output"
             evidence.note(Sign.SMI_FAILED, f"{words} (exit status {status:.8})")
+    if evidence.running:
+        smi_errors.read_exit_status(status, evidence)
 
 
 def _read_without_smi(evidence: Evidence) -> None:
@@ -115,43 +108,45 @@ def _read_without_smi(evidence: Evidence) -> None:
         evidence.note(Sign.NO_DRIVER)
 
 
-def _read_report(report: str, evidence: Evidence) -> None:
-    sections = _sections(report)
+def _read_report(report: str, evidence: Evidence, facts: Facts) -> None:
+    sections = collector.sections(report)
     evidence.collected = evidence.recognised = True
     if "nvidia-smi" in sections:
         _read_smi(*sections["nvidia-smi"], evidence)
-    for name, parser in _OF_PROBES.items():
+    for name in (*_OF_PROBES, "kernel-log"):
         output, status = sections.get(name, ("", "absent"))
         if status == "timeout" and name not in ("capabilities", "nvcc"):
             evidence.note(Sign.NOT_CHECKED, f"the {name} probe did not end within the time limit")
+        elif output.strip() and name == "kernel-log":
+            kernel_log.read(_clean(output, evidence), evidence, facts)
         elif output.strip():
-            parser.read(_clean(output), evidence)
+            _OF_PROBES[name].read(_clean(output, evidence), evidence)
     if sections.get("nvidia-smi", ("", "absent"))[1] == "absent":
         _read_without_smi(evidence)
     evidence.infiniband = bool(evidence.infiniband)
-    uname = _clean(sections.get("system", ("", ""))[0][:400]).partition("\n")[0].split()
-    if len(uname) == 4:
+    of_system, of_cpu = (_clean(sections.get(n, ("", ""))[0], evidence) for n in ("system", "cpu"))
+    if made := re.search(r"(?m)^time ([0-9]{9,10})$", of_system):
+        evidence.time = int(made[1])
+    if len(uname := of_system.partition("\n")[0].split()) == 4:
         evidence.offer("kernel", uname[2])
-        if target := cpu.microarchitecture(_clean(sections.get("cpu", ("", ""))[0]), uname[3]):
+        if target := cpu.microarchitecture(of_cpu, uname[3]):
             evidence.offer("cpu", target)
 
 
 def read(text: str, evidence: Evidence, facts: Facts) -> None:
-    """Add what `text` shows to the evidence."""
-    text = paste.plain(text)
-    start = text.rfind(collector.HEADER_START)
-    if start < 0:
-        _read_paste(text, evidence, facts)
-        return
-    report, end, _ = text[start + len(collector.HEADER_START) :].partition(collector.END)
-    number = re.match("[0-9]{1,9}", report)
-    if number and int(number[0]) > collector.FORMAT:
-        raise StackopsError(f"is a report of format {number[0]}, which needs a newer stackops")
-    if host := collector.host_of(text):
-        evidence.offer("host", host)
-    if not end:
-        evidence.offer("unreachable", "its report is incomplete")
-    elif collector.NO_ANSWER in report[:1000]:
-        evidence.offer("unreachable", report.partition(collector.NO_ANSWER)[2].partition("\n")[0])
-    else:
-        _read_report(report, evidence)
+    """Add to the evidence what `text` shows. It must have been through `paste.plain`."""
+    parts = list(collector.reports_and_rest(text))
+    if report := next((part for is_report, part in reversed(parts) if is_report), None):
+        number = re.match("[0-9]{1,9}", report.removeprefix(collector.HEADER_START))
+        if number and int(number[0]) > collector.FORMAT:
+            raise StackopsError(f"is a report of format {number[0]}, which needs a newer stackops")
+        if host := collector.host_of(report):
+            evidence.offer("host", host)
+        if not collector.is_ended(report):
+            evidence.offer("unreachable", "its report is incomplete")
+        elif reason := collector.reason_for_no_answer(report):
+            evidence.offer("unreachable", reason)
+        else:
+            _read_report(report, evidence, facts)
+    if (rest := "".join(part for is_report, part in parts if not is_report)).strip():
+        _read_paste(rest, evidence, facts)

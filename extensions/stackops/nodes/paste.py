@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
+from stackops.nodes import process_names
+
 _ESCAPES = r"(?:\x1b|\^\[|␛)(?:\[[0-?]{0,32}[ -/]?[@-~]|\][^\x07\x1b\n]{0,256}\x07|[()][0-9A-B])"
 _PAGE = 8192
-_OF_INTEREST = ("NVRM", "NVIDIA", "nvidia", "GPU", "CUDA", "cuda", "10de", "MCA", "mca:")
+_OF_INTEREST = ("NVRM", "NVIDIA", "nvidia", "GPU", "CUDA", "cuda", "10de", "MCA", "mca:", "Xid")
 _LOOKALIKES = {
     **dict.fromkeys([*range(9), 11, 12, *range(14, 32), *range(127, 160)]),
     **dict.fromkeys([0xAD, *range(0x200B, 0x2010), *range(0x202A, 0x202F), 0x2060, 0xFEFF]),
@@ -21,7 +23,8 @@ _LOOKALIKES = {
 
 
 def plain(text: str) -> str:
-    """Without colours, a log's times, typography and HTML's escapes. Cheap for clean text."""
+    """Without process names, colours, a log's times, typography and HTML's escapes."""
+    text = process_names.removed(text)
     if "\x1b" in text or ("^" in text and "^[" in text) or "␛" in text:
         text = re.sub(_ESCAPES, "", text)
     if "Z " in text:  # the time that a CI log puts before each line
@@ -29,8 +32,8 @@ def plain(text: str) -> str:
     if "&" in text and re.search(r"&(lt|gt|nbsp|quot|#x?[0-9]{2,4});", text):
         import html
 
-        text = html.unescape(re.sub(r"(?i)<br ?/?>", "\n", text))
-    return text if text.isascii() else text.translate(_LOOKALIKES)
+        text = process_names.removed(html.unescape(re.sub(r"(?i)<br ?/?>", "\n", text)))
+    return text if text.isascii() else process_names.removed(text.translate(_LOOKALIKES))
 
 
 def unquoted(text: str) -> str:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from stackops.nodes.evidence import MOST_GPUS, Evidence, Sighting
 
-_DETAILS = ("bus", "pci_id", "cc", "chip", "architecture", "brand")
+_DETAILS = ("bus", "pci_id", "cc", "chip", "architecture", "brand", "uuid")
 
 
 def _is_vague(name: str | None) -> bool:
     return not name or name.endswith(("...", "Graphics Device"))
 
 
-def _can_be_same(one: str | None, other: str | None) -> bool:
+def _names_agree(one: str | None, other: str | None) -> bool:
     if not one or not other or "Graphics Device" in one + other:
         return True
     short, long = sorted((one, other), key=lambda name: (not name.endswith("..."), len(name)))
@@ -21,17 +21,24 @@ def _can_be_same(one: str | None, other: str | None) -> bool:
     return (long + " ").startswith(short[:-3] if short.endswith("...") else short + " ")
 
 
+def can_be_same(one: Sighting, other: Sighting) -> bool:
+    differ = (one.uuid and other.uuid and one.uuid != other.uuid) or (
+        one.bus and other.bus and one.bus != other.bus
+    )
+    return not differ and _names_agree(one.name, other.name)
+
+
 def _counterpart(gpu: Sighting, place: int, others: Sequence[Sighting]) -> Sighting | None:
     if gpu.bus and all(other.bus for other in others):
         return next((other for other in others if other.bus == gpu.bus), None)
-    alike = [other for other in others if _can_be_same(gpu.name, other.name)]
+    alike = [other for other in others if _names_agree(gpu.name, other.name)]
     if gpu.index is not None and all(other.index is not None for other in others):
         return next((other for other in alike if other.index == gpu.index), None)
     # CUDA orders GPUs by speed and nvidia-smi by bus, so a place decides only between like names.
     if exact := [other for other in alike if other.name == gpu.name and gpu.name]:
         alike = exact
     if len({(other.name, other.cc) for other in alike}) == 1:
-        return Sighting(**{**vars(alike[0]), "bus": None})
+        return Sighting(**{**vars(alike[0]), "bus": None, "uuid": None})
     return others[place] if place < len(others) and others[place] in alike else None
 
 

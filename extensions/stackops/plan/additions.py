@@ -10,7 +10,7 @@ from stackops.compat import plan_rules, versions
 from stackops.compat.build import Build
 from stackops.compat.build_limits import why_not_buildable
 from stackops.compat.finding import Finding
-from stackops.compat.judge import judge, like_nodes
+from stackops.compat.judge import like_nodes
 from stackops.compat.node import Node
 from stackops.compat.roles import PACKAGES, TOOLKIT
 from stackops.compat.stack import Stack
@@ -99,7 +99,7 @@ class Additions:
         objection = ""
         for version in self._releases.libraries(model.name, self._cuda):
             trial = Build(model.name, version, cuda=self._cuda)
-            faults = drivers.failures(judge(self._kinds, [trial], self._releases.facts))
+            faults = drivers.failures(drivers.tried(self._kinds, [trial], self._releases.facts))
             if own := [fault for fault in faults if fault.subject == trial.label]:
                 objection = own[0].message
             elif limit := self._limit(model, version):

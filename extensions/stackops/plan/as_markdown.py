@@ -8,7 +8,7 @@ from stackops.base import ranges
 from stackops.compat.finding import Finding
 from stackops.plan import wording
 from stackops.plan.plan import Plan
-from stackops.report import grouping
+from stackops.report import coverage, grouping
 from stackops.report.markup import markdown_list, markdown_page, markdown_table
 
 
@@ -40,9 +40,11 @@ def _notice(plan: Plan) -> Iterator[str]:
     change = plan.change
     for step in (step for step in plan.steps if step.driver and step.nodes):
         yield (
-            f"The NVIDIA driver on {wording.places(step.nodes)} changes to {step.driver}."
+            f"The NVIDIA driver on {coverage.places(step.nodes)} changes to {step.driver}."
             " These nodes will be rebooted."
         )
+    for step in (step for step in plan.steps if step.os):
+        yield f"The operating system on {coverage.places(step.nodes)} changes to {step.os}."
     if change.add:
         yield f"CUDA {change.cuda} becomes available. Load its module first, then MPI or a library."
     if change.retire:
@@ -59,9 +61,10 @@ def render(plan: Plan) -> str:
     overview = [
         f"Verdict: {plan.verdict}",
         f"Environment: {plan.environment}",
-        f"Nodes: {wording.places([node.name for node in plan.nodes])}",
+        f"Nodes: {coverage.places([node.name for node in plan.nodes])}",
         *([f"Minimum driver: {plan.minimum_driver}"] if plan.minimum_driver else []),
         *wording.newest_releases(plan.newest),
+        *coverage.notes(plan.nodes),
         *plan.notes,
     ]
     effects = map(wording.driver_change, plan.driver_effects)

@@ -19,6 +19,7 @@ def _step_fields(step: Step) -> dict[str, Any]:
         "nodes": ranges.fold(step.nodes),
         "driver": step.driver,
         "downgrade": step.downgrade,
+        "os": step.os,
     }
     return {**fields, **{name: value for name, value in optional.items() if value}}
 
@@ -37,4 +38,6 @@ def report(plan: Plan, facts: Facts) -> Report:
         "solution": asdict(plan.solution) if plan.solution else None,
     }
     title = f"plan for {plan.environment}"
-    return Report(plan.nodes, plan.findings, title, plan.notes, extra, facts=facts)
+    return Report(
+        plan.nodes, plan.findings, title, plan.notes, extra, existing=plan.existing, facts=facts
+    )

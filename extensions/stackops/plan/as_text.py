@@ -9,11 +9,17 @@ from stackops.compat.finding import Finding
 from stackops.plan import wording
 from stackops.plan.change import Step
 from stackops.plan.plan import Plan
-from stackops.report import grouping
+from stackops.report import coverage, grouping
 from stackops.report.layout import Style, joined, one_line
 
 _REFUSAL_LINES = 15
-_VERBS = {"upgrade-driver": "Change to", "add": "Add", "keep": "Keep", "retire": "Retire"}
+_VERBS = {
+    "upgrade-driver": "Change to",
+    "upgrade-os": "Change to",
+    "add": "Add",
+    "keep": "Keep",
+    "retire": "Retire",
+}
 _MOST_SUBJECTS = 16
 
 
@@ -23,7 +29,7 @@ def _package(about: Finding | Step) -> str:
 
 
 def _where(nodes: Sequence[str], plan: Plan) -> str:
-    return f" on {wording.places(nodes)}" if nodes and len(plan.nodes) > 1 else ""
+    return f" on {coverage.places(nodes)}" if nodes and len(plan.nodes) > 1 else ""
 
 
 def _problems(findings: Iterable[Finding], plan: Plan, remedies: bool) -> Iterator[str]:
@@ -51,7 +57,7 @@ def _step_sentences(plan: Plan, steps: Iterable[Step]) -> Iterator[str]:
 
 def _brief_steps(plan: Plan) -> Iterator[str]:
     """The driver steps in full, and the others by their subjects alone."""
-    yield from _step_sentences(plan, (step for step in plan.steps if step.driver))
+    yield from _step_sentences(plan, (step for step in plan.steps if step.driver or step.os))
     for action in ("add", "keep", "retire"):
         if names := dict.fromkeys(_package(step) for step in plan.steps if step.action == action):
             unchanged = " unchanged" if action == "keep" else ""
@@ -118,7 +124,7 @@ class _Text:
             self.section("What users will see", wording.module_changes(plan)),
             self.section("Confirmed by Spack", wording.solved(plan.solution)),
             self.section(wording.EXISTING, _problems(plan.existing, plan, remedies=False)),
-            self.lines(plan.notes, "Note: "),
+            self.lines([*coverage.notes(plan.nodes), *plan.notes], "Note: "),
             self.lines([advice], ""),
         ]
         return joined(blocks)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from stackops.compat.finding import Finding
 
 #: Faults of a node that no toolkit can work around.
-_DRIVER_CAUSES = ("driver-dropped-gpu", "driver-predates-gpu")
+_DRIVER_CAUSES = ("driver-dropped-gpu", "driver-predates-gpu", "os-too-old")
 #: About the shell that a node's output was saved from, which no change of the stack alters.
 _OF_A_SHELL = "other-toolkit-on-path"
 

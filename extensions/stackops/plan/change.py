@@ -12,7 +12,7 @@ UNGROUPED = "default"
 
 @dataclass(frozen=True)
 class Step:
-    action: str  # upgrade-driver, add, keep, retire or blocked
+    action: str  # upgrade-driver, upgrade-os, add, keep, retire or blocked
     subject: str
     reason: str
     nodes: tuple[str, ...] = ()
@@ -20,6 +20,8 @@ class Step:
     driver: str | None = None
     #: The step goes back to an older branch, so a newer driver will not do.
     downgrade: bool = False
+    #: For upgrade-os: the operating system that `nodes` must have.
+    os: str | None = None
     #: The build that the subject names. It is not saved with the plan.
     build: Build | None = None
 
@@ -57,7 +59,9 @@ class Change:
     retire: tuple[Root, ...] = ()
     retired_toolkits: tuple[str, ...] = ()
     kept_toolkits: tuple[str, ...] = ()
+    #: The modules that are to become the defaults of their packages.
+    defaults: tuple[str, ...] = ()
 
     @property
     def is_empty(self) -> bool:
-        return not (self.add or self.retire)
+        return not (self.add or self.retire or self.defaults)

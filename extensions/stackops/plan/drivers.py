@@ -38,24 +38,23 @@ def toolkit_build(version: str) -> Build:
 
 
 def with_driver(node: Node, driver: str) -> Node:
-    """The node after the new driver's reboot: its hardware, and nothing that the old one said."""
-    if node.unreachable or node.driver == driver or not (node.gpus or node.driver):
-        return node
-    return Node(
-        node.name,
-        origin="what-if",
-        driver=driver,
-        gpus=tuple(replace(gpu, working=False) for gpu in node.gpus),
-        os=node.os,
-        cpu=node.cpu,
-        infiniband=node.infiniband,
-        group=node.group,
-    )
+    return node if node.driver == driver else node.with_driver(driver)
 
 
 def all_with_driver(nodes: Sequence[Node], driver: str) -> list[Node]:
     changed = {node: with_driver(node, driver) for node in like_nodes(nodes)}
     return [changed[node].renamed(node.name) for node in nodes]
+
+
+def with_os(node: Node, system: str) -> Node:
+    if node.unreachable:
+        return node
+    return replace(node, os=system, os_is_guessed=False, kernel=None, described=None)
+
+
+def tried(nodes: Iterable[Node], builds: Sequence[Build], facts: Facts) -> list[Finding]:
+    """The findings of a trial, whose remedies nobody will read."""
+    return judge(nodes, builds, facts, advise=False)
 
 
 def failures(findings: Iterable[Finding]) -> list[Finding]:
@@ -68,7 +67,7 @@ def newest(drivers: Iterable[str | None]) -> str | None:
 
 def driver_for_gpus(node: Node, facts: Facts) -> str | None:
     """The oldest driver that knows all the GPUs of a node."""
-    findings = judge([with_driver(node, _NO_DRIVER_YET)], [], facts)
+    findings = tried([with_driver(node, _NO_DRIVER_YET)], [], facts)
     return newest(finding.needs_driver for finding in findings)
 
 
@@ -79,11 +78,13 @@ def driver_to_install(node: Node, toolkit: Toolkit | None, facts: Facts) -> str 
     minor-version compatibility.
     """
     builds = [toolkit_build(toolkit.version)] if toolkit else []
-    wanted = newest(fault.needs_driver for fault in failures(judge([node], builds, facts)))
+    wanted = newest(fault.needs_driver for fault in failures(tried([node], builds, facts)))
     if wanted is None:
         return None
     for driver in filter(None, (wanted, toolkit.minor_compat if toolkit else None)):
-        if not failures(judge([with_driver(node, driver)], builds, facts)):
+        faults = failures(tried([with_driver(node, driver)], builds, facts))
+        # No driver cures a GPU that is broken, and none causes that.
+        if not any(fault.build or fault.driver_wish for fault in faults):
             return driver
     return None
 
@@ -92,9 +93,9 @@ def _supported_series(node: Node, facts: Facts) -> dict[str, str]:
     """Each CUDA series that the node runs, `full` or `part`."""
     firsts = {each.series: each.version for each in reversed(facts.toolkits) if not each.prerelease}
     support = dict.fromkeys(reversed(firsts), "full")
-    for finding in judge([node], [toolkit_build(version) for version in firsts.values()], facts):
+    for finding in tried([node], [toolkit_build(version) for version in firsts.values()], facts):
         series = versions.series(finding.build.version) if finding.build else None
-        if finding.cause == "driver-dropped-gpu":
+        if finding.status == "fail" and not series:
             return {}
         if series and finding.status == "fail":
             support.pop(series, None)
@@ -107,7 +108,7 @@ def _architectures(driver: str, facts: Facts) -> list[str]:
     """The GPU generations that a driver supports, wholly or in part."""
     names = {row["cc"]: row["name"] for row in facts.rows("architectures")}
     nodes = [Node(cc, "what-if", driver=driver, gpus=(Gpu(cc=cc),)) for cc in names]
-    refused = {name for fault in failures(judge(nodes, [], facts)) for name in fault.nodes}
+    refused = {name for fault in failures(tried(nodes, [], facts)) for name in fault.nodes}
     return list(dict.fromkeys(name for cc, name in names.items() if cc not in refused))
 
 
@@ -132,7 +133,9 @@ def effects(nodes: Sequence[Node], new: str, facts: Facts) -> list[DriverEffects
     for node, names in like_nodes(nodes).items():
         if node.driver and node.driver != new:
             kinds = sorted({gpu.cc for gpu in node.gpus if gpu.cc})
-            bare = Node("", "what-if", driver=node.driver, gpus=tuple(Gpu(cc=cc) for cc in kinds))
+            bare = Node(
+                "", "what-if", node.driver, gpus=tuple(Gpu(cc=cc) for cc in kinds), os=node.os
+            )
             alike.setdefault(bare, []).extend(names)
 
     def one(node: Node, old: str, names: list[str]) -> DriverEffects:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from stackops.compat import finding
@@ -26,6 +26,8 @@ class Request:
     driver: str | None = None
     gpus: Sequence[Gpu] = ()
     retire: Sequence[str] = ()
+    os: str | None = None
+    defaults: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class ModuleChanges:
     extended: Sequence[str] = ()
     #: Names that stay, but no longer load with a retired toolkit.
     narrowed: Sequence[str] = ()
+    #: For each short name that will load another module: `name`, `before` and `after`.
+    defaults: Sequence[Mapping[str, str]] = ()
 
 
 @dataclass(frozen=True)

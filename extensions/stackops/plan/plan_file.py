@@ -33,8 +33,13 @@ class SavedPlan:
     @property
     def identity(self) -> str:
         """The same for two plans that make the same change to the same files."""
-        content = json.dumps([self.fingerprint, asdict(self.change)], sort_keys=True)
+        content = json.dumps([self.fingerprint, _change_fields(self.change)], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()
+
+
+def _change_fields(change: Change) -> dict[str, Any]:
+    """Without `defaults` unless there are any, since journals know a plan by these fields."""
+    return {name: value for name, value in asdict(change).items() if value or name != "defaults"}
 
 
 def digest(content: bytes) -> str:
@@ -64,8 +69,8 @@ def _packed(nodes: tuple[str, ...]) -> str | list[str]:
 
 
 def _step_fields(step: Step) -> dict[str, Any]:
-    fields = {name: value for name, value in vars(step).items() if name != "build"}
-    return {**fields, "nodes": _packed(step.nodes)}
+    fields = {name: value for name, value in vars(step).items() if name not in ("build", "os")}
+    return {**fields, "nodes": _packed(step.nodes), **({"os": step.os} if step.os else {})}
 
 
 def write(path: Path, plan: Plan, folder: Path, nodes: Mapping[str, Any]) -> None:
@@ -76,7 +81,7 @@ def write(path: Path, plan: Plan, folder: Path, nodes: Mapping[str, Any]) -> Non
         "environment": {"path": str(folder), "files": fingerprint(folder)},
         "nodes": nodes,
         "steps": [_step_fields(step) for step in plan.steps],
-        "change": asdict(plan.change),
+        "change": _change_fields(plan.change),
     }
     _FORMAT.write(path, document)
 
@@ -101,6 +106,7 @@ def _change(fields: Mapping[str, Any]) -> Change:
         retire=roots("retire"),
         retired_toolkits=tuple(fields["retired_toolkits"]),
         kept_toolkits=tuple(fields["kept_toolkits"]),
+        defaults=tuple(fields.get("defaults", ())),
     )
 
 

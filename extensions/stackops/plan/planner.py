@@ -6,20 +6,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from stackops.base.errors import StackopsError, unknown_value
-from stackops.compat import versions
+from stackops.compat import plan_rules, remedies, versions
+from stackops.compat.advice import Adviser
 from stackops.compat.build import Build
 from stackops.compat.contents import Contents
 from stackops.compat.facts import Facts
-from stackops.compat.finding import Finding
+from stackops.compat.finding import DriverWish, Finding
 from stackops.compat.judge import judge, like_nodes, toolkit_versions
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
+from stackops.modules.remembered import Published
 from stackops.plan import attribution, drivers, step_reasons, toolkit
 from stackops.plan.additions import Additions
 from stackops.plan.change import UNGROUPED, Change, Root, Step
+from stackops.plan.module_changes import module_changes
 from stackops.plan.plan import NEWEST, ModuleChanges, Plan, Request
 from stackops.plan.releases import Newest, Releases, machine_of
-from stackops.site.module_rules import Rules
 
 
 def _retired(words: Sequence[str], stack: Stack) -> list[str]:
@@ -33,25 +35,6 @@ def _retired(words: Sequence[str], stack: Stack) -> list[str]:
     return [v for v in present if any(versions.within(v, word) for word in words)]
 
 
-def _module_changes(before: Sequence[Build], after: Sequence[Build], rules: Rules) -> ModuleChanges:
-    from stackops.modules.naming import module_names
-
-    def toolkits_by_name(builds: Sequence[Build]) -> dict[str, set[str | None]]:
-        names = module_names(builds, rules)
-        found: dict[str, set[str | None]] = {}
-        for build in (build for build in builds if build.hash in names):
-            found.setdefault(names[build.hash], set()).add(build.cuda)
-        return dict(sorted(found.items(), key=lambda item: versions.key(item[0])))
-
-    old, new = toolkits_by_name(before), toolkits_by_name(after)
-    return ModuleChanges(
-        gained=[name for name in new if name not in old],
-        lost=[name for name in old if name not in new],
-        extended=[name for name in new if name in old and new[name] - old[name]],
-        narrowed=[name for name in new if name in old and old[name] - new[name]],
-    )
-
-
 class _Planner:
     def __init__(self, stack: Stack, nodes: Sequence[Node], request: Request, facts: Facts) -> None:
         self.stack, self.given, self.request, self.facts = stack, nodes, request, facts
@@ -61,10 +44,20 @@ class _Planner:
         roots = tuple(replace(b, root=False) if b in self.leaving else b for b in stack.builds)
         self.staying = replace(stack, builds=roots).runtime
 
-        changed = drivers.all_with_driver(nodes, request.driver) if request.driver else nodes
+        #: The nodes with the operating system that was asked for.
+        self.moved = [drivers.with_os(n, request.os) for n in nodes] if request.os else nodes
+        changed = (
+            drivers.all_with_driver(self.moved, request.driver) if request.driver else self.moved
+        )
         driver = request.driver or drivers.newest(node.driver for node in nodes)
         self.new_nodes = [
-            Node(f"new {gpu.name or f'capability {gpu.cc}'} nodes", "what-if", driver, gpus=(gpu,))
+            Node(
+                f"new {gpu.name or f'capability {gpu.cc}'} nodes",
+                "what-if",
+                driver,
+                gpus=(gpu,),
+                os=request.os,
+            )
             for gpu in dict.fromkeys(request.gpus)
         ]
         self.nodes = [*changed, *self.new_nodes]
@@ -139,7 +132,26 @@ class _Planner:
         after = judge(nodes, [*self.staying, *added], self.facts, self.contents)
         asked_for = {build.label for build in added} | {f"cuda@{self.cuda}"} if self.cuda else set()
         untouched = {build.label for build in self.staying}
-        return attribution.split(before, after, asked_for, untouched)
+        counted, existing = attribution.split(before, after, asked_for, untouched)
+        if self.cuda or self.request.driver:
+            counted += plan_rules.not_known(
+                self.given, f"cuda@{self.cuda}" if self.cuda else "driver"
+            )
+        return [*counted, *self._left_wrong(existing)], existing
+
+    def _left_wrong(self, existing: Sequence[Finding]) -> Iterator[Finding]:
+        for fault in drivers.failures(existing):
+            if self.request.os and fault.cause == "os-too-old":
+                yield plan_rules.not_enough(fault, self.request.os)
+            elif self.request.driver and fault.driver_wish:
+                yield plan_rules.not_enough(fault, f"driver {self.request.driver}")
+
+    def _of_stack(self, added: Sequence[Build]) -> Iterator[Finding]:
+        remaining = {build.name for build in (*self.staying, *added)}
+        if lost := sorted({build.name for build in self.leaving} - remaining):
+            yield plan_rules.last_builds(lost)
+        if foreign := sorted({b.name for b in added if b.namespace not in (None, "abci")}):
+            yield plan_rules.not_solved(foreign)
 
     def _minimum_driver(self) -> str | None:
         """The oldest driver that serves the toolkit asked for, or all that stay, in full."""
@@ -148,26 +160,46 @@ class _Planner:
         of_gpus = (drivers.driver_for_gpus(node, self.facts) for node in self.new_nodes)
         return drivers.newest([*(each.driver for each in toolkits), *of_gpus])
 
-    def _driver_steps(self) -> Iterator[Step]:
+    def _node_steps(self) -> Iterator[Step]:
         names: dict[str, list[str]] = {}
         for old, new in zip(self.given, self.ready):
             if new.driver and new.driver != old.driver:
                 names.setdefault(new.driver, []).append(old.name)
-        by_name = {node.name: node for node in self.given}
+        if (system := self.request.os) and (others := [n for n in self.given if n.os != system]):
+            yield step_reasons.os_step(system, others)
+        by_name = {node.name: node for node in self.moved}
         for driver, alike in names.items():
-            asked = driver == self.request.driver
-            yield step_reasons.driver_step(driver, [by_name[n] for n in alike], self.toolkit, asked)
+            nodes = [by_name[name] for name in alike]
+            if driver == self.request.driver:
+                how = remedies.install_driver(nodes[0], driver, self.facts)
+                yield step_reasons.driver_step(driver, nodes, None, how)
+            else:
+                yield step_reasons.driver_step(
+                    driver, nodes, self.toolkit, self._how(driver, nodes)
+                )
         for node in self.new_nodes:
             if node in self.needed:
                 yield step_reasons.new_hardware_step(self.needed[node], node)
+
+    def _how(self, oldest: str, nodes: Sequence[Node]) -> str:
+        """Which driver to install on these nodes, of those from `oldest` on."""
+        builds = [*self.staying, *([drivers.toolkit_build(self.cuda)] if self.cuda else [])]
+        # The oldest GPUs rule out the most drivers.
+        node = min(
+            nodes, key=lambda n: min((versions.key(g.cc or "99") for g in n.gpus), default=())
+        )
+        adviser = Adviser(node, self.facts, lambda n: drivers.tried([n], builds, self.facts))
+        return adviser.sentence(DriverWish(oldest))[1]
 
     def _summary(self) -> str:
         in_stack = self.cuda in toolkit_versions(self.staying)
         parts = [
             *([f"{'use' if in_stack else 'add'} CUDA {self.cuda}"] if self.cuda else []),
+            *([f"move to {self.request.os}"] if self.request.os else []),
             *([f"move to driver {self.request.driver}"] if self.request.driver else []),
             *(f"add {gpu.name or f'capability {gpu.cc}'} nodes" for gpu in self.request.gpus),
             *([f"retire CUDA {', '.join(self.retired)}"] if self.retired else []),
+            *(f"make {name} the default" for name in self.request.defaults),
         ]
         return ", ".join(parts)
 
@@ -181,10 +213,11 @@ class _Planner:
             retire=tuple(Root(b.spec or b.name, b.group or UNGROUPED) for b in self.leaving),
             retired_toolkits=tuple(self.retired),
             kept_toolkits=tuple(v for v in toolkit_versions(self.staying) if v != self.cuda),
+            defaults=tuple(self.request.defaults),
         )
 
-    def plan(self, rules: Rules) -> Plan:
-        before = judge(self.given, self.stack.runtime, self.facts, self.contents)
+    def plan(self, published: Published) -> Plan:
+        before = judge(self.given, self.stack.runtime, self.facts, self.contents, advise=False)
         additions = self._additions()
         added = additions.builds if additions else []
         findings, existing = self._judge(self.nodes, added, before)
@@ -210,7 +243,7 @@ class _Planner:
             newest=self.newest,
         )
         if self.request.driver:
-            plan.driver_effects = drivers.effects(self.given, self.request.driver, self.facts)
+            plan.driver_effects = drivers.effects(self.moved, self.request.driver, self.facts)
         if blocks:
             if self.cuda and obstacles and not plan.newest:
                 plan.newest = self.releases.newest(self.nodes)
@@ -218,7 +251,7 @@ class _Planner:
 
         rebuilt = {build.name for build in added}
         plan.steps = [
-            *self._driver_steps(),
+            *self._node_steps(),
             *sorted(additions.steps if additions else (), key=lambda step: step.action != "add"),
             *step_reasons.new_hardware_misfits(self.staying, misfits),
             *(step_reasons.left_behind(self.staying, self.cuda, rebuilt) if self.cuda else ()),
@@ -226,7 +259,11 @@ class _Planner:
         ]
         plan.change = self._change(additions)
         if not plan.change.is_empty:
-            plan.modules = _module_changes(self.stack.runtime, [*self.staying, *added], rules)
+            after = [*self.staying, *added]
+            plan.modules = module_changes(
+                self.stack.runtime, after, published, plan.change.defaults
+            )
+            plan.findings += self._of_stack(added)
         if additions:
             plan.supply, plan.notes = additions.supply, additions.notes
         if self.new_nodes:
@@ -235,6 +272,6 @@ class _Planner:
 
 
 def make_plan(
-    stack: Stack, nodes: Sequence[Node], request: Request, facts: Facts, rules: Rules
+    stack: Stack, nodes: Sequence[Node], request: Request, facts: Facts, published: Published
 ) -> Plan:
-    return _Planner(stack, nodes, request, facts).plan(rules)
+    return _Planner(stack, nodes, request, facts).plan(published)

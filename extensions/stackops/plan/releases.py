@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from stackops.compat import versions
 from stackops.compat.facts import Facts, Row, Toolkit
 from stackops.compat.finding import Finding
-from stackops.compat.judge import judge, like_nodes
+from stackops.compat.judge import like_nodes
 from stackops.compat.node import Node
 from stackops.compat.roles import TOOLKIT
 from stackops.compat.stack import Stack
@@ -64,11 +64,11 @@ class Releases:
 
     def _objections(self, version: str, kinds: Sequence[Node]) -> list[Finding]:
         """What keeps the nodes from running a release in full."""
-        findings = judge(kinds, [drivers.toolkit_build(version)], self.facts)
+        findings = drivers.tried(kinds, [drivers.toolkit_build(version)], self.facts)
         return [
             finding
             for finding in findings
-            if finding.cause == "driver-dropped-gpu"
+            if finding.cause in ("driver-dropped-gpu", "os-too-old")
             or (finding.subject == f"cuda@{version}" and finding.status == "fail")
             or finding.cause == "minor-version-compat"
         ]
@@ -99,7 +99,7 @@ class Releases:
             if not objections:
                 as_they_are = version
                 break
-            if not drivers.failures(objections):
+            if all(objection.cause == "minor-version-compat" for objection in objections):
                 in_part = in_part or version
             if not after and all(objection.needs_driver for objection in objections):
                 after, driver = self._after_upgrade(series, kinds)

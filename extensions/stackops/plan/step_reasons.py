@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from stackops.compat import remedies, versions
+from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.facts import Toolkit
 from stackops.compat.finding import Finding
@@ -13,13 +13,18 @@ from stackops.plan.additions import FOLLOWERS
 from stackops.plan.change import Step
 
 
-def driver_step(driver: str, nodes: Sequence[Node], toolkit: Toolkit | None, asked: bool) -> Step:
-    """`asked` tells a driver that was asked for from one that the toolkit needs."""
+def os_step(system: str, nodes: Sequence[Node]) -> Step:
+    now = " or ".join(sorted({node.os or "a system that is not known" for node in nodes}))
+    reason = f"It replaces {now}. Install the NVIDIA driver again afterwards."
+    return Step("upgrade-os", system, reason, tuple(node.name for node in nodes), os=system)
+
+
+def driver_step(driver: str, nodes: Sequence[Node], toolkit: Toolkit | None, how: str) -> Step:
+    """`toolkit` is the one that needs this driver, unless the driver was asked for."""
     now = sorted({node.driver or "none" for node in nodes}, key=versions.key)
     reason = f"It replaces {' or '.join(now)}"
-    if toolkit and not asked:
+    if toolkit:
         reason += f", which is too old for CUDA {toolkit.series}"
-    how = remedies.install_driver(nodes[0], driver, wording="{}" if asked else "{} or newer")
     names = tuple(node.name for node in nodes)
     back = versions.major(now[-1]) > versions.major(driver)
     return Step("upgrade-driver", f"driver {driver}", f"{reason}. {how}", names, driver, back)

@@ -4,21 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from stackops.base import ranges
 from stackops.base.messages import counted
 from stackops.plan.drivers import DriverEffects
 from stackops.plan.plan import Plan, Solution
 from stackops.plan.releases import Newest
+from stackops.report.coverage import places
 
 EXISTING = "Problems that existed before this change (they don't affect the verdict)"
 SUPPLY = "What you must supply first"
 NO_STEPS = "Nothing needs to change."
-_LONGEST_RANGE = 120
-
-
-def places(nodes: Sequence[str]) -> str:
-    folded = ranges.fold(nodes)
-    return folded if len(folded) <= _LONGEST_RANGE else counted(len(nodes), "node")
 
 
 def _span(series: Sequence[str]) -> str:
@@ -66,7 +60,13 @@ def module_changes(plan: Plan) -> list[str]:
         "These modules are removed": plan.modules.lost,
         "These modules stay, but lose their build for the retired CUDA": plan.modules.narrowed,
     }
-    return [f"{label}: {', '.join(names)}." for label, names in labelled.items() if names]
+    listed = [f"{label}: {', '.join(names)}." for label, names in labelled.items() if names]
+    moved = [
+        f"`module load {each['name']}` will give {each['after']} instead of {each['before']}."
+        for each in plan.modules.defaults
+    ]
+    stay = "A name without a version, such as `cuda`, will give the same module as now."
+    return [*listed, *(moved or [stay] * bool(listed))]
 
 
 def solved(solution: Solution | None) -> Iterator[str]:

@@ -85,7 +85,7 @@ def _body(report: Report, groups: Sequence[NodeGroup]) -> Iterator[str]:
         yield "<h2>Passed</h2><ul>"
         yield from (f"<li>{escape(line)}</li>" for line in passed)
         yield "</ul>"
-    yield from (f'<p class="aside">{html_prose(note)}</p>' for note in report.notes)
+    yield from (f'<p class="aside">{html_prose(note)}</p>' for note in report.all_notes)
 
 
 def render(report: Report) -> str:

@@ -7,13 +7,15 @@ from typing import Any
 
 from stackops.base import ranges
 from stackops.compat.finding import Finding
-from stackops.report import grouping
+from stackops.report import coverage, grouping
 from stackops.report.record import Report
 
 SCHEMA = 1
 
 
-def finding_fields(finding: Finding) -> dict[str, str]:
+def finding_fields(finding: Finding) -> dict[str, Any]:
+    # A range cannot hold a name such as g,1 or g[1-9], which a saved file may give a node.
+    odd = any(set(name) & set(",[]") for name in finding.nodes)
     return {
         "status": finding.status,
         "cause": finding.cause,
@@ -21,6 +23,7 @@ def finding_fields(finding: Finding) -> dict[str, str]:
         "nodes": ranges.fold(finding.nodes),
         "message": finding.message,
         "remedy": finding.remedy,
+        **({"node_names": finding.nodes} if odd else {}),
     }
 
 
@@ -38,12 +41,14 @@ def document(report: Report) -> dict[str, Any]:
                 "driver": node.driver,
                 "driver_cuda": node.driver_cuda or of_branch.get(node.driver),
                 "gpus": [{"name": gpu.name, "cc": gpu.cc} for gpu in node.gpus],
+                "collected": node.collected,
             }
             for node in report.nodes
         ],
         "findings": list(map(finding_fields, grouping.worst_first(report.findings))),
         **report.extra,
-        **({"notes": list(report.notes)} if report.notes else {}),
+        "coverage": coverage.of(report.nodes)._asdict(),
+        **({"notes": notes} if (notes := report.all_notes) else {}),
     }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -46,11 +47,26 @@ def render(report: Report) -> str:
     if unplaced := [finding for finding in report.findings if id(finding) not in placed]:
         suites.append((title, unplaced))
     # Some CI servers fail a report without a case.
-    suites = [(name, findings or [NOTHING_WRONG]) for name, findings in suites or [(title, [])]]
+    nothing = (
+        replace(NOTHING_WRONG, message="no new problem was found")
+        if report.existing
+        else NOTHING_WRONG
+    )
+    suites = [(name, findings or [nothing]) for name, findings in suites or [(title, [])]]
     cases = [finding for _, findings in suites for finding in findings]
     root = Element("testsuites", {"name": legal(title), **_counts(cases)})
     for name, findings in suites:
         _add_suite(root, name, findings)
+    remarks = [
+        *report.all_notes,
+        *(
+            f"Before this change, on {ranges.fold(each.nodes)}: {each.status} {each.cause}:"
+            f" {each.subject}: {each.message}"
+            for each in report.existing
+        ),
+    ]
+    if remarks:
+        SubElement(root[0], "system-out").text = legal("\n".join(remarks))
     ElementTree.indent(root)
     body: str = ElementTree.tostring(root, encoding="us-ascii").decode()
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'

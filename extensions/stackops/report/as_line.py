@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from stackops.base.errors import printable
-from stackops.report import grouping
+from stackops.report import coverage, grouping
 from stackops.report.record import Report
 
 
@@ -16,4 +16,6 @@ def render(report: Report) -> str:
         text = f"{faults[0].cause}: {faults[0].message}{also}"
     else:
         text = f"supported: {grouping.headline(report, ())}"
+    if phrases := list(coverage.extent(report.nodes)):
+        text += f" ({'; '.join(phrases)})"
     return " ".join(printable(f"{report.verdict} {text}").split()) + "\n"

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from stackops.compat.finding import WORST_FIRST
-from stackops.report import grouping
+from stackops.report import coverage, grouping
 from stackops.report.markup import legal
 from stackops.report.record import Report
 
 _Sample = tuple[Mapping[str, str], int]
+_VERDICT = ("verdict", "1 for the status of the worst finding.")
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
@@ -36,11 +37,16 @@ def _states(labels: Mapping[str, str], current: str) -> Iterator[_Sample]:
         yield {**labels, "status": status}, int(status == current)
 
 
+def of_bad_input() -> str:
+    """A file without metrics would set off no alert."""
+    return "".join(f"{line}\n" for line in _gauge(*_VERDICT, "", _states({}, "unknown")))
+
+
 def render(report: Report) -> str:
     members = [(name, group) for group in grouping.node_groups(report) for name in group.names]
     answering = [n for n in report.nodes if n.origin in ("live", "saved") and not n.unreachable]
     gauges: dict[tuple[str, str], Iterable[_Sample]] = {
-        ("verdict", "1 for the status of the worst finding."): _states({}, report.verdict),
+        _VERDICT: _states({}, report.verdict),
         ("node_status", "1 for the status of the node's worst finding."): (
             sample for name, group in members for sample in _states({"node": name}, group.status)
         ),
@@ -56,6 +62,14 @@ def render(report: Report) -> str:
         ("node_info", "The node's driver and the newest CUDA that it takes."): (
             ({"node": n.name, "driver": n.driver or "", "driver_cuda": n.driver_cuda or ""}, 1)
             for n in answering
+        ),
+        ("node_collected_timestamp_seconds", "When the node's output was collected."): (
+            ({"node": node.name}, int(node.collected)) for node in answering if node.collected
+        ),
+        ("site_nodes", "The nodes that site.yaml lists, and those of them that answered."): (
+            ({"state": state}, count)
+            for state, count in zip(("listed", "answered"), coverage.of(report.nodes)[:2])
+            if count is not None
         ),
     }
     return "".join(

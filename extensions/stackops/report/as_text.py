@@ -73,6 +73,6 @@ def render(report: Report, style: Style | None = None) -> str:
         *(_problem(each, report, style) for each in grouping.problems(report.findings)),
         *(style.heading(each.heading) + style.table(each.rows) for each in report.details),
         _passed(report, style),
-        [line for note in report.notes for line in style.paragraph(note, "Note: ")],
+        [line for note in report.all_notes for line in style.paragraph(note, "Note: ")],
     ]
     return joined(blocks)

@@ -10,6 +10,7 @@ from stackops.compat import finding
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding
 from stackops.compat.node import Node
+from stackops.report import coverage
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,15 @@ class Report:
     sections: Sequence[Section] = ()
     #: Like `sections`, but shown after the findings.
     details: Sequence[Section] = ()
+    #: Of a plan: the problems that were there before it, which do not count in the verdict.
+    existing: Sequence[Finding] = ()
     #: With these, the JSON report has the CUDA version of a driver that does not report it.
     facts: Facts | None = None
 
     @property
     def verdict(self) -> finding.Status:
         return finding.verdict(self.findings)
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*coverage.notes(self.nodes), *self.notes]

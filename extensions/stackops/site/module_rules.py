@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from stackops.base import files, paths, schemas
 from stackops.base.errors import StackopsError
@@ -37,15 +37,37 @@ class Rule:
     search_paths: Mapping[str, Sequence[str]]
 
 
+class Layer(NamedTuple):
+    """One file of a site's own rules: its module-rules.yaml, or one that --rules names."""
+
+    path: str
+    of_site: bool
+    rules: Mapping[str, Any]
+
+
 class Rules:
-    def __init__(self, documents: Sequence[Mapping[str, Any]]) -> None:
-        self._documents = documents
+    def __init__(
+        self,
+        shipped: Mapping[str, Any],
+        given: Sequence[Layer] = (),
+        remembered: Sequence[Layer] = (),
+        forgets: bool = False,
+    ) -> None:
+        self.shipped, self._given, self._forgets = shipped, given, forgets
+        # Each administrator may have another file for the site, but there is one for --rules.
+        by_place = {each.of_site and each.path: each for each in (*remembered, *given)}
+        self.layers = sorted(by_place.values(), key=lambda each: (not each.of_site, each in given))
+        self._documents = [shipped, *(layer.rules for layer in self.layers)]
         self._found: dict[tuple[str, str], Rule] = {}
         self.defaults: dict[str, str] = self._merged("defaults")
         self.aliases: dict[str, str] = self._merged("aliases")
         self.deprecated: dict[str, str | None] = self._merged("deprecated")
         self.driver_file: str = self._last("driver_file")
         self.apps: str | None = self._last("apps")
+
+    def remembering(self, layers: Sequence[Layer]) -> Rules:
+        """These rules, laid over those that a root was last published with."""
+        return self if self._forgets else Rules(self.shipped, self._given, layers)
 
     def _merged(self, key: str) -> dict[str, Any]:
         return {k: v for each in self._documents for k, v in (each.get(key) or {}).items()}
@@ -92,15 +114,14 @@ def _read_checked(path: Path) -> Any:
     return document
 
 
-def load_rules(extra: Path | None = None) -> Rules:
+def load_rules(extra: Path | None = None, forgets: bool = False) -> Rules:
     """The shipped rules, then the site's module-rules.yaml, then `extra`."""
     shipped, site = paths.SITE_CONFIG / FILE_NAME, paths.site_files() / FILE_NAME
-    documents = [files.read_yaml(shipped)]
-    documents += [_read_checked(site)] if site.exists() else []
-    documents += [_read_checked(extra)] if extra else []
-    rules = Rules(documents)
+    given = [Layer(str(site), True, _read_checked(site))] if site.exists() else []
+    given += [Layer(str(extra.absolute()), False, _read_checked(extra))] if extra else []
+    rules = Rules(files.read_yaml(shipped), given, forgets=forgets)
     try:
-        for key in ("", *documents[0]["packages"]):
+        for key in ("", *rules.shipped["packages"]):
             rules.rule(key.partition("@")[0], key.partition("@")[2])
     except (TypeError, KeyError, AttributeError):
         # The schema is slow to load, so the shipped file meets it only when an edit broke it.

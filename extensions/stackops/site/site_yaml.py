@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from stackops.base import files, ranges, schemas
 from stackops.base.errors import StackopsError, unknown_value
+from stackops.compat import systems
 from stackops.compat.facts import Facts
 from stackops.compat.gpus import models, resolve_gpu
 from stackops.compat.node import Gpu, Node
@@ -40,17 +42,38 @@ class Site:
     def group_of(self) -> dict[str, Group]:
         return {name: group for group in self.groups for name in group.nodes}
 
-    def _placed(self, node: Node) -> Node:
-        group = self.group_of.get(node.name) or self.group_of.get(node.name.partition(".")[0])
-        if group is None:
-            return node
-        return replace(
-            node, group=group.name, expected_gpus=len(group.gpus), os=node.os or group.os
-        )
+    @cached_property
+    def _names_by_key(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.group_of:
+            names.setdefault(_loosely(name), []).append(name)
+        return names
 
-    def with_groups(self, nodes: Iterable[Node]) -> list[Node]:
-        """Real nodes, each with its group and the number of GPUs that site.yaml lists for it."""
-        return list(map(self._placed, nodes))
+    def _listed_name(self, node: Node) -> str | None:
+        own = [name for name in (node.name, node.host) if name]
+        exact = (n for name in own for n in (name, name.partition(".")[0]) if n in self.group_of)
+        alike = (self._names_by_key.get(_loosely(name), ()) for name in own)
+        return next(exact, None) or next((names[0] for names in alike if len(names) == 1), None)
+
+    def with_groups(self, nodes: Iterable[Node], facts: Facts) -> list[Node]:
+        """Real nodes, each with what site.yaml says of it."""
+        like_first = cache(lambda first: _model(self, self.group_of[first], facts))
+        placed = []
+        for node in nodes:
+            changes: dict[str, Any] = {"site_size": len(self.group_of)}
+            if name := self._listed_name(node):
+                listed = like_first(self.group_of[name].nodes[0]).renamed(name)
+                changes.update(group=listed.group, described=listed)
+                if listed.os and (not node.os or (node.os_is_guessed and node.os != "wsl")):
+                    changes.update(os=listed.os, os_is_guessed=False)
+            placed.append(replace(node, **changes))
+        return placed
+
+
+def _loosely(name: str) -> str:
+    """The same for G01, g1 and g01.cluster."""
+    short = name if name.replace(".", "").isdigit() else name.partition(".")[0]
+    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", short.casefold())
 
 
 def named_gpu(word: str, facts: Facts) -> Gpu:
@@ -65,6 +88,14 @@ def named_gpu(word: str, facts: Facts) -> Gpu:
     if word.replace(".", "").lower().removeprefix("sm_").isdigit() and set(word) & set("._"):
         raise unknown_value("capability", word, (row["cc"] for row in facts.rows("targets")))
     raise _unknown_gpu(word, facts)
+
+
+def known_system(name: str, facts: Facts) -> str:
+    if not systems.row_of(name, facts):
+        raise unknown_value(
+            "operating system", name, (row["name"] for row in facts.rows("systems"))
+        )
+    return name
 
 
 def _unknown_gpu(word: str, facts: Facts) -> StackopsError:
@@ -118,25 +149,25 @@ def _check_cpu(cpu: str) -> None:
         raise unknown_value("CPU", cpu, TARGETS)
 
 
+def _model(site: Site, group: Group, facts: Facts) -> Node:
+    try:
+        by_name = {word: named_gpu(word, facts) for word in dict.fromkeys(group.gpus)}
+        if group.cpu:
+            _check_cpu(group.cpu)
+    except StackopsError as error:
+        raise StackopsError(f"{site.path}, group {group.name}: {error}") from None
+    return Node(
+        group.name,
+        origin="site",
+        driver=group.driver,
+        gpus=tuple(by_name[word] for word in group.gpus),
+        os=group.os,
+        cpu=group.cpu,
+        infiniband=group.infiniband,
+        group=group.name,
+    )
+
+
 def site_nodes(site: Site, facts: Facts) -> list[Node]:
     """The nodes as site.yaml describes them."""
-    nodes: list[Node] = []
-    for group in site.groups:
-        try:
-            by_name = {word: named_gpu(word, facts) for word in dict.fromkeys(group.gpus)}
-            if group.cpu:
-                _check_cpu(group.cpu)
-        except StackopsError as error:
-            raise StackopsError(f"{site.path}, group {group.name}: {error}") from None
-        model = Node(
-            group.name,
-            origin="site",
-            driver=group.driver,
-            gpus=tuple(by_name[word] for word in group.gpus),
-            os=group.os,
-            cpu=group.cpu,
-            infiniband=group.infiniband,
-            group=group.name,
-        )
-        nodes += map(model.renamed, group.nodes)
-    return nodes
+    return [n for g in site.groups for n in map(_model(site, g, facts).renamed, g.nodes)]

@@ -111,11 +111,12 @@ class Adder:
                 f"{path} is not the {meant[0].title} of {meant[0].label}: its sha256 is {sha256},"
                 f" and the recipe needs {meant[0].sha256 or 'a repository'}; download it again"
             )
-        earlier = next((source for source in open_to_site if source.sha256), None)
+        known = (recorded.get(site_checksums.key_of(s), s.sha256) for s in open_to_site)
+        earlier = next((each for each in known if each and each != sha256), None)
         if earlier and not self.replace_recorded:
             raise StackopsError(
-                f"{path} differs from the {earlier.file} that this site added before"
-                f" (sha256 {earlier.sha256}); give --replace if the new one is right"
+                f"{path} differs from the {open_to_site[0].file} that this site added before"
+                f" (sha256 {earlier}); give --replace if the new one is right"
             )
         _require_plausible(path, open_to_site[0].file)
         pinned = [replace(source, sha256=sha256) for source in open_to_site]
@@ -139,7 +140,9 @@ class Adder:
             return not source.path and (source.label == label or source.file == path.name)
 
         if any(map(unpinned, self.known)) or not (matching := self._choose(same)):
-            return self._record(path, sha256, self._meant(path, label))
+            meant = self._meant(path, label)
+            with site_checksums.locked():
+                return self._record(path, sha256, meant)
         self._store(path, matching)
         return [Added(matching[0])]
 

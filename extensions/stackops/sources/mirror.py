@@ -90,7 +90,7 @@ class Mirror:
     def require_writable(self) -> None:
         """Fail before a long download, not after it."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            files.make_public_directories(self.folder)
         except OSError as error:
             raise StackopsError(f"cannot make the mirror {self.folder}: {error.strerror}") from None
         if not os.access(self.folder, os.W_OK):
@@ -101,10 +101,10 @@ class Mirror:
         target = self.folder / str(source.path)
         digest = hashlib.sha256()
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
+            files.make_public_directories(target.parent)
         except OSError as error:
             raise StackopsError(f"cannot make {target.parent}: {error.strerror}") from None
-        with files.replacing(target) as file:
+        with files.replacing(target, files.READABLE) as file:
             for chunk in chunks:
                 digest.update(chunk)
                 file.write(chunk)

@@ -133,6 +133,12 @@ def _set_aside(copy: Path, relative: Path, changes: Changes) -> None:
     changes.set_aside.append(relative)
 
 
+def _is_copy_by_hand(root: Path, copy: Path) -> bool:
+    """Most files of such a copy that an original has too are unchanged. A name proves nothing."""
+    shared = [path for path in _walk(root) if (root / path).is_file() and (copy / path).is_file()]
+    return sum(_is_same(root, root / path, copy / path) for path in shared) * 2 > len(shared)
+
+
 def _check_places(root: Path, copy: Path, restore: bool) -> None:
     if not root.is_dir():
         raise StackopsError(f"{root}: no such folder of samples; name others with -e or --source")
@@ -143,8 +149,7 @@ def _check_places(root: Path, copy: Path, restore: bool) -> None:
     if os.path.lexists(copy) and not copy.is_dir():
         raise StackopsError(f"{copy} is not a folder")
     present = set(os.listdir(copy)) if copy.is_dir() else set()
-    originals = {path.name for path in root.iterdir() if path.is_dir()} - {".git", "bin", "doc"}
-    if present and RECEIPT not in present and not present & originals:
+    if present and RECEIPT not in present and not _is_copy_by_hand(root, copy):
         raise StackopsError(f"{copy} is not empty and not a copy of these samples; name a new one")
     if present and not restore:
         raise StackopsError(f"{copy} already holds samples; --restore repairs them")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from stackops.base import files, paths, schemas
+from stackops.base import files, locks, paths, schemas
 from stackops.base.errors import StackopsError
 from stackops.sources.record import Source
 
@@ -40,6 +41,12 @@ def read() -> dict[Key, str]:
     return recorded
 
 
+def locked() -> AbstractContextManager[None]:
+    """Hold this from reading the file to recording, or two runs at once would lose a row."""
+    files.make_public_directories(location().parent)
+    return locks.locked(location().with_name(".checksums.lock"), location(), wait=True)
+
+
 def record(sources: list[Source]) -> None:
     """Add or replace the rows of these sources, and keep the file's other rows and comments."""
     import io
@@ -66,5 +73,5 @@ def record(sources: list[Source]) -> None:
                 row["sha256"] = Quoted(str(source.sha256))
     output = io.StringIO()
     yaml.dump(document, output)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    files.write_whole(path, output.getvalue())
+    # Every user's Spack reads this file.
+    files.write_whole(path, output.getvalue(), None if path.exists() else files.READABLE)

@@ -14,6 +14,10 @@ from stackops.compat.roles import TOOLKIT
 from stackops.compat.stack import Stack
 from stackops.stack.lock import read_lock
 
+#: In place of a stack: the nodes alone, and nodes of which each has another nvcc on its PATH.
+NO_TOOLKIT = Stack("driver and GPUs", ())
+EACH_NODES_OWN = Stack("the nvcc of each node", ())
+
 
 def named_environments() -> dict[str, Path]:
     """The project's environments, and those of a site's own Spack."""
@@ -28,6 +32,11 @@ def environment_folder(name_or_folder: str | Path) -> Path:
     word = str(name_or_folder)
     known = named_environments()
     if word in known:
+        if os.path.exists(f"{word}/spack.yaml") and not os.path.samefile(word, known[word]):
+            raise StackopsError(
+                f"two environments are called {word}. Say `-e ./{word}` for the one in this"
+                f" directory, or `-e {known[word]}`."
+            )
         return known[word]
     folder = Path(word)
     if folder.name == "spack.yaml" and os.path.isfile(folder):

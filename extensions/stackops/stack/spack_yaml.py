@@ -40,8 +40,9 @@ def _spack_section(folder: Path) -> dict[str, Any]:
     return section
 
 
-def included_files(folder: Path) -> Iterator[Path]:
-    entries = _spack_section(folder).get("include")
+def included_files(folder: Path, seen_from: Path | None = None) -> Iterator[Path]:
+    """`seen_from` gives the files that a copy of spack.yaml in that directory would include."""
+    entries, folder = _spack_section(folder).get("include"), seen_from or folder
     for entry in entries if isinstance(entries, list) else ():
         name = str(entry.get("path", "") if isinstance(entry, dict) else entry)
         path = folder / process.expand_path(name, folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from stackops.compat.facts import Facts
 from stackops.compat.node import Node
 from stackops.site.site_writer import site_text
 from stackops.spack_adapter import process
+from stackops.stack import spack_yaml
 
 _ARCH = re.compile(r"cuda_arch=[0-9af,]+")
 _TOOLKIT = re.compile(r"\^cuda@=?([0-9]+\.[0-9.]*[0-9])")
@@ -41,9 +43,28 @@ def _for_site_spack(manifest: str) -> str:
 
 
 def check_free(folder: Path) -> None:
-    for name in ("spack.yaml", "site.yaml", "spack.lock", "reference.lock"):
-        if (folder / name).exists():
+    for name in ("spack.yaml", "site.yaml", "spack.lock", "reference.lock", "local.yaml"):
+        if os.path.lexists(folder / name):
             raise StackopsError(f"{folder / name} exists already; choose another directory")
+
+
+def _included(model: Path, folder: Path) -> dict[str, str]:
+    """The files that the model's spack.yaml includes from beside it, but not this machine's own."""
+    contents = {}
+    still_found = {path.resolve() for path in spack_yaml.included_files(model, folder.absolute())}
+    for path in spack_yaml.included_files(model):
+        name = os.path.relpath(path, model)
+        if path.resolve() in still_found or name == "local.yaml":
+            continue
+        if name.startswith(".."):
+            raise StackopsError(
+                f"{model} includes {name}, which a copy in {folder} would not find. Give that file"
+                " an absolute path in spack.yaml first."
+            )
+        if os.path.lexists(folder / name):
+            raise StackopsError(f"{folder / name} exists already; choose another directory")
+        contents[name] = files.decode(files.read_bytes(path))
+    return contents
 
 
 def start(folder: Path, model: Path, nodes: Sequence[Node], facts: Facts) -> list[str]:
@@ -56,9 +77,10 @@ def start(folder: Path, model: Path, nodes: Sequence[Node], facts: Facts) -> lis
     if manifest == original and (model / "reference.lock").exists():
         contents["reference.lock"] = files.read_text(model / "reference.lock")
     contents["spack.yaml"] = manifest if process.own_spack() else _for_site_spack(manifest)
-    folder.mkdir(parents=True, exist_ok=True)
+    contents = {**_included(model, folder), **contents}
     try:
         for name, content in contents.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             files.write_whole(folder / name, content)
     except BaseException:
         for name in contents:

@@ -13,6 +13,7 @@ from stackops.compat.judge import judge
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
 from stackops.report.record import Report
+from stackops.stack.select import EACH_NODES_OWN, toolkit_stack
 
 #: What this machine's files tell about the nodes. all: it is the node. store: it shares Spack's
 #: store with them. none: nothing. on-nodes: the nodes have checked their files themselves.
@@ -25,13 +26,30 @@ _NOTES = {
 }
 
 
+def _judge_builds(
+    stack: Stack, nodes: Sequence[Node], facts: Facts, contents: dict[str, Contents]
+) -> list[Finding]:
+    if stack is not EACH_NODES_OWN:
+        return judge(nodes, stack.runtime, facts, contents)
+    by_toolkit: dict[str | None, list[Node]] = {}
+    for node in nodes:
+        by_toolkit.setdefault(node.nvcc and node.nvcc.series, []).append(node)
+    return [
+        finding
+        for series, alike in by_toolkit.items()
+        for finding in judge(alike, toolkit_stack(series).runtime if series else (), facts)
+    ]
+
+
 def judge_stack(
     stack: Stack, nodes: Sequence[Node], facts: Facts, files: Files, saved_in: Sequence[str] = ()
 ) -> Report:
     """`saved_in` has the paths that the nodes were read from, if they were saved."""
     contents: dict[str, Contents] = {}
     findings: list[Finding] = []
-    notes = stack.notes if stack.builds else ["No toolkit was checked. Name one with --cuda or -e."]
+    notes = stack.notes
+    if not stack.builds and stack is not EACH_NODES_OWN:
+        notes.append("No toolkit was checked. Name one with --cuda or -e.")
     if stack.lock and not stack.reference:
         notes += [_NOTES[files]] if files in _NOTES else []
         if files in ("all", "store"):
@@ -43,6 +61,10 @@ def judge_stack(
     if saved_in:
         from stackops.fleet.review import review
 
-        findings += review(nodes, saved_in)
-    findings = merge([*judge(nodes, stack.runtime, facts, contents), *findings])
+        def failures(some: Sequence[Node]) -> set[tuple[str, str]]:
+            found = _judge_builds(stack, some, facts, contents)
+            return {(each.cause, each.subject) for each in found if each.status == "fail"}
+
+        findings += review(nodes, saved_in, failures)
+    findings = merge([*_judge_builds(stack, nodes, facts, contents), *findings])
     return Report(nodes, findings, stack.name, notes, facts=facts)

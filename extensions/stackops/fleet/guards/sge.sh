@@ -4,22 +4,51 @@
 #   stackops_status  stackops_status  INT       >=  YES  NO  0     0
 #   stackops_cause   stackops_cause   RESTRING  ==  YES  NO  NONE  0
 #
-# The status is 0 for ok or warn, 1 for a node that could not be checked and 2 for a failure.
+# The status is 2 for a fault of the node itself, 1 for a node that could not be checked, and else 0.
 # A queue with `load_thresholds stackops_status=2` starts no job on a failing node.
 
-PATH=@PATH@
-export PATH
+@SETTINGS@
 
-@JUDGE@
+@include common@
 
 # Grid Engine's own name for this host, which host_aliases may have changed.
-host=$("$SGE_ROOT/utilbin/$("$SGE_ROOT/util/arch")/gethostname" -aname) 2>/dev/null || host=$(uname -n)
+architecture=$("$SGE_ROOT/util/arch" 2>/dev/null)
+host=$("$SGE_ROOT/utilbin/$architecture/gethostname" -aname 2>/dev/null) || host=$(uname -n)
+PATH=$PATH:$SGE_ROOT/bin/$architecture
+stackops_node=${host%%.*}
 
+members() {
+    timeout 15 qhost -q -F stackops_status,stackops_cause 2>/dev/null | awk '
+        /^[^ ]/ { name = $1; sub(/\..*/, "", name); state = "open" }
+        /:stackops_status=2/ { state = "closed" }
+        /:stackops_cause=waiting-/ { state = "waiting" }
+        $3 ~ /^[0-9]+\/[0-9]+/ { print $1 "|" name "|" state }'
+}
+
+# All sensors report at about the same time. So a failing node first says that it is waiting, and
+# closes when it sees that too few others are closed or ahead of it.
+level_of_failure() {
+    level=2
+    listed=$(members)
+    if ! echo "$listed" | grep -q "|$stackops_node|"; then
+        stackops_log warning "qhost does not list this host, so the guard's limit is not applied"
+    elif ! echo "$listed" | stackops_has_room in-turn; then
+        stackops_at_limit
+        level=1
+    elif echo "$listed" | grep -q "|$stackops_node|open"; then
+        level=1
+    fi
+    [ "$level" = 2 ] || stackops_cause=waiting-$stackops_cause
+    if [ "$level" = 2 ] && stackops_only_says close; then level=0; fi
+}
+
+level=0
 while read -r request && [ "$request" != quit ]; do
     stackops_judge
-    case $stackops_status in
-    ok | warn) level=0 ;;
-    fail) level=2 ;;
+    case $stackops_status:$level in
+    ok:* | notice:*) level=0 ;;
+    fail:*) level_of_failure ;;
+    unknown:2) ;; # a fault stands until the node is seen without it
     *) level=1 ;;
     esac
     printf 'begin\n%s\n%s\nend\n' "$host:stackops_status:$level" "$host:stackops_cause:$stackops_cause"

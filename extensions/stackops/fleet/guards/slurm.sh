@@ -1,62 +1,36 @@
 #!/bin/sh
-# For slurm.conf's HealthCheckProgram or Prolog. Drains a node that fails `stackops verify`, with
-# the cause as the reason, and resumes only nodes that it drained itself.
+# For slurm.conf's HealthCheckProgram or Prolog. Drains a node that has a fault of its own, with the
+# cause as the reason, and resumes only nodes that it drained itself.
 # A node that could not be checked is left as it is. To drain it too, set this to yes:
 drain_unknown=no
 
-# Slurm gives its scripts no PATH.
-PATH=@PATH@
-export PATH
+# Slurm gives its scripts no PATH, and a health check no SLURM_CONF.
+@SETTINGS@
 
-@JUDGE@
+@include common@
+@include closing@
+@include slurm-nodes@
 
-node=${SLURMD_NODENAME:-$(uname -n | cut -d . -f 1)}
-mark='stackops: '
-
-log() {
-    logger -t stackops -- "$1" 2>/dev/null
-    echo "stackops: $1" >&2
-}
-
-# Sets state and reason. Fails when the controller does not answer.
-read_node() {
-    line=$(sinfo --noheader --Node --all --nodes="$node" --format='%T|%E' | head -n 1)
-    state=${line%%|*} reason=${line#*|}
-    [ -n "$line" ]
-}
-
-drain() {
-    read_node || return 0
-    case $reason in
-    "$mark$stackops_reason") return 0 ;;
-    "$mark"*) ;;
-    *) case $state in drain* | down* | fail* | inval* | reboot*) return 0 ;; esac ;; # not ours
-    esac
-    scontrol update NodeName="$node" State=DRAIN Reason="$mark$stackops_reason"
-}
-
-resume() {
-    read_node || return 0
-    case $state in drain*) ;; *) return 0 ;; esac
-    case $reason in
-    "$mark"*) scontrol update NodeName="$node" State=UNDRAIN && log "resumed $node" ;;
-    esac
-}
+stackops_node=${SLURMD_NODENAME:-$(uname -n | cut -d . -f 1)}
+stackops_mark='stackops: '
+[ "${1:-}" = --dry-run ] && stackops_dry_run=yes
 
 is_prolog() { [ "${SLURM_SCRIPT_CONTEXT:-}" = prolog_slurmd ]; }
 
 stackops_judge
-case $stackops_status:$drain_unknown in
-ok:* | warn:*)
+case $stackops_status:$drain_unknown:$stackops_cause in
+ok:* | notice:*)
     # A drained node starts no job, so a prolog need not trouble the controller.
-    is_prolog || resume
+    is_prolog || stackops_reopen slurm
     ;;
-unknown:no) log "could not check $node: $stackops_reason" ;;
+unknown:no:* | *:verify-did-not-run | *:stack-not-read) ;;
 *)
-    log "$node fails: $stackops_reason"
-    drain
-    # Slurm then requeues the job instead of starting it here.
-    if is_prolog; then exit 1; fi
+    # When a prolog fails, Slurm requeues the job and drains the node, whatever the guard's limit.
+    if stackops_close slurm; then
+        is_prolog && [ "$stackops_dry_run" = no ] && exit 1
+    else
+        is_prolog || [ "$stackops_dry_run" = yes ] || exit 1
+    fi
     ;;
 esac
 exit 0

@@ -4,32 +4,32 @@ from __future__ import annotations
 
 import re
 
-from stackops.compat.node import Sign
+from stackops.compat.facts import Facts
+from stackops.compat.node import Sign, Symptom
 from stackops.nodes.evidence import BUS, DRIVER, Evidence, Sighting, Trust, bus_id
 from stackops.nodes.formats import kernel_module, smi_fields
 
-_MOST_LINES = 20_000
-# The Xids that mean a fault of the GPU. Others, such as 13, 31 and 43, are a program's own.
-_XIDS = {
-    "48": "a double-bit memory error",
-    "62": "a halt of its microcontroller",
-    "64": "a failure to retire faulty memory",
-    "74": "an NVLink error",
-    "95": "an uncontained memory error",
-    "119": "a time-out of its GSP firmware",
-    "120": "an error of its GSP firmware",
-    "140": "an unrecovered memory error",
-}
 _GPU = rf"GPU ({BUS})(?: \(PCI ID: 10de:([0-9a-f]{{4}})\))? "
+_XID = (
+    r"(?<![A-Za-z])(S?)Xid \((?:PCI:)?([0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[^)]{0,20}\):"
+    r" ([0-9]{1,5})((?:(?!S?Xid \().){0,200})"
+)
+# The process that met an Xid. Its name has up to 15 characters, which its user chooses.
+_PROCESS = r", name=.{0,15},"
+_RECOVERY_XID = "154"
+#: What the collector prints where only root may read the log.
+_NOT_READABLE = "the kernel log is not readable"
 
 
 def _since_last_load(text: str) -> str:
     """The messages as running text, since one wraps over lines that each have a prefix."""
-    lines = [line for line in text.split("\n") if "NVRM:" in line][-_MOST_LINES:]
-    log = " ".join(part.strip() for line in lines for part in line.split("NVRM:")[1:])
+    text = re.sub(_PROCESS, ",", text).replace("SXid (", "NVRM: SXid (")
+    parts = (part for line in text.split("\n") for part in line.split("NVRM:")[1:])
+    log = " ".join(filter(None, map(str.strip, parts)))
     # Lines that a web page joined keep their timestamps in between.
     log = re.sub(r" \[ ?[0-9]{1,9}\.[0-9]{1,6}\](?= |$)", "", log)
-    return log[max(log.rfind("loading NVIDIA "), 0) :]
+    loads = [found.start() for found in re.finditer(f"loading {kernel_module.BANNER}", log)]
+    return log[max(loads, default=0) :]
 
 
 def _refusals(log: str, evidence: Evidence) -> None:
@@ -62,14 +62,41 @@ def _refusals(log: str, evidence: Evidence) -> None:
             evidence.offer("driver", driver, Trust.LOGGED)
 
 
+def _xid(number: str, words: str, facts: Facts) -> tuple[Sign, str] | None:
+    if number == "79":
+        return Sign.GPU_LOST, smi_fields.OFF_THE_BUS
+    row = facts.xid(number) or {"status": "warn"}
+    if row["status"] == "ok":
+        return None
+    fatal = row["status"] == "fail" or re.search(r"\bFatal\b", words)
+    meaning = row.get("meaning", "an error that stackops does not know")
+    return Sign.GPU_ERROR if fatal else Sign.GPU_DEGRADED, (
+        f"the kernel logged {meaning} (Xid {number})"
+    )
+
+
+def _xids(log: str, facts: Facts) -> list[Symptom]:
+    by_bus: dict[str, dict[tuple[Sign, str], None]] = {}
+    for of_switch, address, number, words in re.findall(_XID, log):
+        faults = by_bus.setdefault("" if of_switch else bus_id(address), {})
+        if of_switch:
+            fatal = re.search(r"\bFatal\b", words)
+            error = f"{'a fatal' if fatal else 'an'} error of the NVSwitch {address}"
+            sign = Sign.GPU_ERROR if fatal else Sign.GPU_DEGRADED
+            faults[sign, f"the kernel logged {error} (SXid {number})"] = None
+        elif number == _RECOVERY_XID:
+            action = re.search(r"to 0x[0-9a-f]+ \(([^)]{1,60})\)", words)
+            if action and action[1] == "None":  # the driver says that the GPU has recovered
+                faults.clear()
+            else:
+                needs = f"'{action[1]}'" if action else "a recovery"
+                faults[Sign.GPU_ERROR, f"the driver asks for {needs} (Xid {number})"] = None
+        elif fault := _xid(number, words, facts):
+            faults[fault] = None
+    return [Symptom(*fault, bus) for bus, faults in by_bus.items() for fault in faults]
+
+
 def _faults(log: str, evidence: Evidence) -> None:
-    xid = r"Xid \((?:PCI:)?([0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[^)]{0,20}\): ([0-9]{1,3})"
-    for bus, number in dict.fromkeys(re.findall(xid, log)):
-        if number == "79":
-            evidence.log(Sign.GPU_LOST, smi_fields.OFF_THE_BUS, bus_id(bus))
-        elif number in _XIDS:
-            detail = f"the kernel logged {_XIDS[number]} (Xid {number})"
-            evidence.log(Sign.GPU_ERROR, detail, bus_id(bus))
     fallen = rf"({BUS})(?:: GPU| .{{0,60}}?system)? has fallen off the bus"
     for bus in dict.fromkeys(re.findall(fallen, log)):
         evidence.log(Sign.GPU_LOST, smi_fields.OFF_THE_BUS, bus_id(bus))
@@ -81,8 +108,12 @@ def _faults(log: str, evidence: Evidence) -> None:
         evidence.log(Sign.GPU_INIT_FAILED, detail, bus_id(bus))
 
 
-def read(text: str, evidence: Evidence) -> None:
-    if "NVRM:" not in text:
+def read(text: str, evidence: Evidence, facts: Facts) -> None:
+    if evidence.collected and evidence.running and _NOT_READABLE in text:
+        evidence.gaps.append(
+            "Xid errors were not checked, because only root may read the kernel log"
+        )
+    if "NVRM:" not in text and "SXid (" not in text:
         return
     evidence.recognised = True
     log = _since_last_load(text)
@@ -106,4 +137,5 @@ def read(text: str, evidence: Evidence) -> None:
     ):
         evidence.log(Sign.NO_DRIVER)
     _refusals(log, evidence)
+    evidence.logged += _xids(log, facts)
     _faults(log, evidence)

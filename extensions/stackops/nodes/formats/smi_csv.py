@@ -9,12 +9,14 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 
+from stackops.base.errors import StackopsError
 from stackops.compat.node import Sign
-from stackops.nodes.evidence import BUS, DRIVER, Evidence, Sighting, Trust
+from stackops.nodes.evidence import BUS, DRIVER, MOST_GPUS, Evidence, Sighting, Trust
 from stackops.nodes.formats import smi_fields
 
 Row = dict[str, str]
 
+_DOUBTFUL = "has the wrong number of cells"
 _LONGEST_LINE = 20_000
 # A header or a row without one has one of these. It spares the other lines of a long log.
 _MAY_START = (
@@ -29,6 +31,10 @@ _ALIASES = {
     **dict.fromkeys(("compute_capability", "cc"), "compute_cap"),
     **dict.fromkeys(("gpu_bus_id", "bus_id"), "pci.bus_id"),
     "gpu_uuid": "uuid",
+    **{
+        f"clocks_throttle_reasons.{reason}": f"clocks_event_reasons.{reason}"
+        for reason in ("hw_power_brake_slowdown", "hw_thermal_slowdown")
+    },
     "power.draw.instant": "power.draw",
 }
 
@@ -117,48 +123,80 @@ def describes_gpu(row: Row) -> bool:
     )
 
 
+def _names_a_gpu(row: Row) -> bool:
+    return smi_fields.looks_like_gpu(row.get("name", "")) or bool(
+        re.fullmatch(DRIVER, row.get("driver_version", ""))
+    )
+
+
+def has_host_column(text: str) -> bool:
+    return bool(re.search(r"(?i)(?:host|node)[ _]?(?:name)?\"?[,;\t|].*(?:name|driver)", text))
+
+
 def host_of(row: Row) -> str | None:
-    """nvidia-smi's own hostname field reads N/A unless it has been set."""
+    """A name, a range of names, or a name with a remark. nvidia-smi's own field reads N/A."""
     host = row.get("host", "")
-    return host if re.fullmatch(r"[A-Za-z0-9][\w.-]{0,252}", host) else None
+    name = re.match(r"[A-Za-z0-9][\w.-]{0,252}(?:\[[0-9,-]{1,2000}\][\w.-]{0,252})?", host)
+    if not name or host.startswith("N/A"):
+        return None
+    return name[0] if name[0] == host or re.search("[0-9]", name[0]) else None
 
 
 def _row(cells: Sequence[str], columns: Sequence[str], above: Row | None) -> Row | None:
     """A line as a row of the table with these columns, if it is one."""
-    if not columns or any(cells[len(columns) :]) or cells[0].lower().startswith(("total", "sum")):
+    if not columns or re.match(r"(?:total|sum)\b", cells[0].lower()):
         return None
-    row = dict(zip(columns, (cell.strip("[]") for cell in cells)))
-    if len(cells) >= len(columns) and describes_gpu(row):
+    row = {
+        column: cell.strip("[]") if cell.startswith("[") else cell
+        for column, cell in zip(columns, cells)
+    }
+    if describes_gpu(row) and (len(cells) == len(columns) or len(row) > 1):
         if above and row.get("host") == "":  # a spreadsheet names a host once for its GPUs
             row["host"] = above.get("host", "")
-        return row
-    return row if host_of(row) and len(cells) > 1 else None
+        # A missing or an extra separator may have moved the values into other columns.
+        surplus = [cell for cell in cells[len(columns) :] if cell[:1].isdigit()]
+        return {**row, _DOUBTFUL: "yes"} if surplus or len(cells) < len(columns) else row
+    is_bare_name = row.get("host") == cells[0] == host_of(row) and re.search("[0-9]", cells[0])
+    has_a_name = host_of(row) == row.get("host", "") and len(cells) > 1
+    return row if has_a_name or (is_bare_name and above) else None
 
 
 def tables(text: str) -> Iterator[list[Row]]:
     """The rows of each CSV in the text."""
     columns: list[str] = []
     table: list[Row] = []
+    # The lines since the last row. The table goes on if a line that is surely a row follows.
+    skipped: list[list[str]] = []
     may_start = re.compile(_MAY_START).search
     for line in text.split("\n"):
-        if len(line) > _LONGEST_LINE or not (columns or table or may_start(line)):
+        if len(line) > _LONGEST_LINE or not (
+            ((columns or table) and not skipped) or may_start(line)
+        ):
             continue
         if not line.strip('|-:;, \t"') or line.startswith("Unable to determine"):
             continue
         cells = _split(line, len(columns)) or [""]
         command = re.search(r"--query-gpu[= ]['\"]?([\w.,]+)", line)
         if header := [*map(_column, command[1].split(","))] if command else _header(cells):
-            if table and header != columns:
+            if table and (header != columns or skipped):
                 yield table
                 table = []
-            columns = header
-        elif row := _row(cells, columns, table[-1] if table else None):
+            columns, skipped = header, []
+            continue
+        row = _row(cells, columns, table[-1] if table else None)
+        if row and skipped and (_DOUBTFUL in row or not _names_a_gpu(row)):
+            row = None
+        if row:
+            table += [{_DOUBTFUL: "yes"}] * any(len(each) > 1 for each in skipped)
             table.append(row)
+            skipped = []
         elif not line.startswith("|") and (row := _guess(cells)):
+            if skipped:
+                yield table
+                table, columns, skipped = [], [], []
             table.append(row if len(cells) > 1 else {**row, "bare": "yes"})
         elif table:
-            yield table
-            table, columns = [], []
+            skipped.append(cells)
     if table:
         yield table
 
@@ -173,14 +211,31 @@ def _driver(cell: str) -> str | None:
     return cell if re.fullmatch(DRIVER, cell) or re.fullmatch(r"[2-9][0-9]{2}", cell) else None
 
 
+def _require_one_machine(rows: Sequence[Row], gpus: Sequence[Sighting]) -> None:
+    drivers = {_driver(row.get("driver_version", "")) for row in rows} - {None}
+    places = {(gpu.where, gpu.uuid) for gpu in gpus if gpu.where and gpu.uuid}
+    if len(drivers) > 1:
+        reason = f"they have the drivers {' and '.join(sorted(map(str, drivers))[:2])}"
+    elif len(gpus) > MOST_GPUS or len(dict(places)) < len(places):
+        reason = f"their {len(gpus):,} GPUs cannot be in one machine"
+    else:
+        return
+    raise StackopsError(
+        f"its rows are from several machines, because {reason}. Name each row's machine in a column"
+        " `host`, and give each machine one driver."
+    )
+
+
 def read_rows(rows: Sequence[Row], evidence: Evidence) -> None:
-    # A query that loops names each GPU many times; its last row counts.
-    latest: dict[object, Row] = {}
+    # A query that loops names each GPU many times. A fault counts in whichever row it shows.
+    latest: dict[object, Sighting] = {}
     for number, row in enumerate(rows):
-        latest[row.get("uuid") or row.get("pci.bus_id") or row.get("index") or -number] = row
-    gpus: list[Sighting] = []
-    for row in list(latest.values())[:1000]:
-        gpus.append(smi_fields.read_gpu(row, evidence))
+        if _DOUBTFUL in row:
+            evidence.note(Sign.NOT_CHECKED, "a row of the CSV does not fit its header")
+        if len(row) == 1 and _DOUBTFUL in row:
+            continue
+        place = row.get("uuid") or row.get("pci.bus_id") or row.get("index") or -number
+        latest[place] = smi_fields.read_gpu(row, evidence)
         if host := host_of(row):
             evidence.offer("host", host, Trust.HINT)
         if driver := _driver(row.get("driver_version", "")):
@@ -189,6 +244,8 @@ def read_rows(rows: Sequence[Row], evidence: Evidence) -> None:
             evidence.note(
                 Sign.NOT_CHECKED, f"'{row['driver_version']:.30}' is not a driver's version"
             )
+    gpus = list(latest.values())
+    _require_one_machine(rows, gpus)
     # Power differs from GPU to GPU and from a branch's number; the driver does not.
     doubtful = {row.get("driver_or_watts") for row in rows}
     if len(doubtful) == 1 and (watts := doubtful.pop()):

@@ -20,6 +20,14 @@ _OF_THE_DRIVER = {
     "couldn't find libnvidia-ml.so": Sign.SMI_FAILED,
     "failed to initialize nvml": Sign.SMI_FAILED,
 }
+#: From nvidia-smi(1).
+_EXIT_STATUSES = {
+    "8": (Sign.GPU_INIT_FAILED, "a GPU's power cables are not attached properly"),
+    "10": (Sign.GPU_ERROR, "the kernel has found a fault in a GPU's interrupts"),
+    "14": (Sign.GPU_DEGRADED, "a GPU's infoROM is corrupted"),
+    "15": (Sign.GPU_LOST, "a GPU has fallen off the bus, or cannot be reached"),
+    "255": (Sign.SMI_FAILED, "the driver had an internal error"),
+}
 _HANDLE = (
     r"(?i)Unable\sto\sdetermine\sthe\sdevice\shandle\sfor\sGPU ?"
     rf"(?:([0-9]{{1,3}}): )?({BUS})?:?\s?([^\n]{{0,80}})"
@@ -53,6 +61,15 @@ def _no_tool(evidence: Evidence) -> None:
         evidence.note(Sign.NO_TRACE_OF_DRIVER)
     else:
         evidence.note(Sign.NOT_CHECKED, "nvidia-smi is not installed or not on PATH")
+
+
+def read_exit_status(status: str, evidence: Evidence) -> None:
+    """For an nvidia-smi that did list GPUs."""
+    if status == "0" or any(each.sign is not Sign.GPU_DEGRADED for each in evidence.symptoms):
+        return
+    sign, meaning = _EXIT_STATUSES.get(status, (Sign.NOT_CHECKED, "its output may be incomplete"))
+    if not any(each.sign is sign for each in evidence.symptoms):
+        evidence.note(sign, f"nvidia-smi ended with status {status or 'unknown':.8}: {meaning}")
 
 
 def read(text: str, evidence: Evidence) -> None:

@@ -22,6 +22,14 @@ _ANYWHERE = {
     "Instantaneous Power Draw": "power.draw",
     "Pending Page Blacklist": "retired_pages.pending",
     "Remapping Failure Occurred": "remapped_rows.failure",
+    "GPU UUID": "uuid",
+    "Compute Mode": "compute_mode",
+    "SRAM Threshold Exceeded": "ecc.errors.uncorrected.aggregate.sram.thresholdexceeded",
+    "Unrepairable Memory": "unrepairable_memory",
+    "Channel Repair Pending": "channel_repair_pending",
+    "TPC Repair Pending": "tpc_repair_pending",
+    "HW Power Brake Slowdown": "clocks_event_reasons.hw_power_brake_slowdown",
+    "HW Thermal Slowdown": "clocks_event_reasons.hw_thermal_slowdown",
 }
 _UNDER = {
     ("MIG Mode", "Current"): "mig.mode.current",
@@ -29,6 +37,7 @@ _UNDER = {
     ("Remapped Rows", "Pending"): "remapped_rows.pending",
     ("Fabric", "State"): "fabric.state",
     ("Fabric", "Status"): "fabric.status",
+    ("Health", "Summary"): "fabric.health.summary",
 }
 
 
@@ -72,6 +81,8 @@ def _read_query(text: str, evidence: Evidence) -> None:
         if bus or smi_fields.looks_like_gpu(gpu.name or ""):
             gpus.setdefault(gpu.bus or number, gpu)
     evidence.add_running(list(gpus.values()))
+    if "NVSMI LOG" in text and gpus and "Processes" not in text[text.rfind("Product Name") :]:
+        evidence.gaps.append("the output of `nvidia-smi -q` is cut short or filtered")
     if attached := re.search(r"Attached GPUs ?: ?([0-9]{1,3})\b", text):
         evidence.attached_gpus = int(attached[1])
 

@@ -29,6 +29,8 @@ def _note_health(gpu: Sighting, row: re.Match[str], cells: str, evidence: Eviden
         evidence.note(Sign.GPU_ERROR, "its sensors read ERR!", gpu.where)
     elif ecc and int(ecc[1]):
         evidence.note(Sign.GPU_ERROR, smi_fields.uncorrected_errors(int(ecc[1])), gpu.where)
+    elif "Prohibited" in cells:
+        evidence.note(Sign.GPU_PROHIBITED, smi_fields.PROHIBITED, gpu.where)
     elif errors:
         sensor = "power " if "ERR! /" in cells or "/ ERR!" in cells else ""
         sensor = "fan " if re.search(r"ERR! [0-9]{1,3} ?C", cells) else sensor
@@ -70,6 +72,14 @@ def _read_table(text: str, evidence: Evidence) -> None:
             evidence.offer("os", "windows", Trust.LOGGED)
         gpus.append(gpu)
     evidence.add_running(gpus)
+    end = text[rows[-1].end() :]
+    if not re.search(r"[+|] ?-{2}|rocesses", end) and "|====" in text.replace(" ", ""):
+        detail = f"the table is cut short in the row of GPU {gpus[-1].index}"
+        evidence.note(Sign.NOT_CHECKED, detail)
+    elif "rocesses" not in end:
+        evidence.gaps.append(
+            "nvidia-smi's table ends before its list of processes, so it may be cut"
+        )
 
 
 def _read_list(text: str, evidence: Evidence) -> None:
@@ -80,7 +90,9 @@ def _read_list(text: str, evidence: Evidence) -> None:
         index = int(line[1])
         if gpus and index <= (gpus[-1].index or 0):
             gpus = []
-        gpus.append(Sighting(line[2] if smi_fields.is_name(line[2]) else None, index=index))
+        uuid = re.match(r" ?(GPU-[0-9a-f-]{36})", text[line.end() : line.end() + 42])
+        name = line[2] if smi_fields.is_name(line[2]) else None
+        gpus.append(Sighting(name, index=index, uuid=uuid[1] if uuid else None))
     evidence.add_running(gpus)
 
 

@@ -3,9 +3,20 @@
 from __future__ import annotations
 
 import re
+import time
+from contextlib import suppress
 
 from stackops.compat.node import Sign
 from stackops.nodes.evidence import CUDA, DRIVER, Evidence, Trust
+
+
+def read_time(text: str, evidence: Evidence) -> None:
+    """The date that nvidia-smi prints first. It has no time zone, so this machine's is assumed."""
+    start = max(text.rfind(mark) for mark in ("<timestamp>", "Timestamp  ", "| NVIDIA-SMI "))
+    date = r"[A-Z][a-z]{2} [A-Z][a-z]{2} +[0-9]{1,2} [0-9:]{8} 20[0-9]{2}"
+    if start >= 0 and (found := re.search(date, text[max(start - 200, 0) : start + 120])):
+        with suppress(ValueError):
+            evidence.time = evidence.time or time.mktime(time.strptime(found[0]))
 
 
 def read(text: str, evidence: Evidence) -> None:

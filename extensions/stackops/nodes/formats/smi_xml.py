@@ -32,6 +32,15 @@ _TAGS = {
     "<gpu_temp>": "temperature.gpu",
     "<power_draw>": "power.draw",
     "<instant_power_draw>": "power.draw",
+    "<uuid>": "uuid",
+    "<compute_mode>": "compute_mode",
+    "<sram_threshold_exceeded>": "ecc.errors.uncorrected.aggregate.sram.thresholdexceeded",
+    "<unrepairable_memory>": "unrepairable_memory",
+    "<channel_repair_pending>": "channel_repair_pending",
+    "<tpc_repair_pending>": "tpc_repair_pending",
+    # The start of these tags differs between releases, and the first of each is the opening one.
+    "hw_power_brake_slowdown>": "clocks_event_reasons.hw_power_brake_slowdown",
+    "hw_thermal_slowdown>": "clocks_event_reasons.hw_thermal_slowdown",
 }
 _UNCORRECTED = (
     "<sram_uncorrectable>",
@@ -67,6 +76,7 @@ def _fields(xml: str) -> dict[str, str]:
     if fabric := _inside(xml, "fabric"):
         fields["fabric.state"] = _value(fabric + "<", "<state>") or ""
         fields["fabric.status"] = _value(fabric + "<", "<status>") or "N/A"
+        fields["fabric.health.summary"] = _value(fabric + "<", "<summary>") or ""
     volatile = _inside(xml, "volatile")
     counts = [_value(volatile, tag) for tag in _UNCORRECTED]
     for number, count in enumerate([*counts, _value(_inside(volatile, "double_bit"), "<total>")]):

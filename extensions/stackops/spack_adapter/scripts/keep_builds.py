@@ -66,6 +66,13 @@ def record_of(digest: str, prefix: str) -> Any:
     return record if record and record.installed else None
 
 
+def wanted_elsewhere(folder: Path) -> dict[str, str]:
+    """Another root, such as the one that this was copied from, may rely on a mark made here."""
+    links = Path(spack.environment.environment.env_root_path(), "published")
+    lists = (path for path in links.glob("*/wanted.json") if not path.parent.samefile(folder))
+    return {key: value for path in lists for key, value in json.loads(path.read_text()).items()}
+
+
 def mark(folder: Path, wanted: dict[str, str], implicit: dict[str, str]) -> None:
     """Only marks made here are ever taken back, so each is noted before it is made."""
     notes = folder / "marked.json"
@@ -76,6 +83,7 @@ def mark(folder: Path, wanted: dict[str, str], implicit: dict[str, str]) -> None
 
     marked = {**(json.loads(notes.read_text()) if notes.exists() else {}), **implicit}
     note(marked)
+    wanted = {**wanted_elsewhere(folder), **wanted}
     for digest, prefix in marked.items():
         if (record := record_of(digest, prefix)) and record.explicit != (digest in wanted):
             database_over(Path(prefix)).mark(record.spec, "explicit", digest in wanted)

@@ -1,0 +1,88 @@
+# The nodes that this guard may close at one time: a percentage of each partition, and at least one.
+stackops_max_share=@SHARE@
+# With yes, it only says what it would do.
+stackops_dry_run=@DRY_RUN@
+
+stackops_log() {
+    logger -t stackops -p "daemon.$1" -- "$2" 2>/dev/null
+    echo "stackops: $2" >&2
+}
+
+# Root runs the collector, which is the only part that needs it.
+stackops_collect() (
+    set +f
+    STACKOPS_PROBE_SECONDS=$1 STACKOPS_SKIP_PROBES='nvcc capabilities'
+@COLLECTOR@
+)
+
+# Prints the user who runs stackops. That is root only while nobody else can change what it runs.
+stackops_user() {
+    if [ @USER@ != root ]; then
+        echo @USER@
+    elif [ -z "$({ @FIND_UNSAFE@; } 2>/dev/null)" ]; then
+        echo root
+    else
+        stackops_log err 'another user can write to stackops or its stack, so it is not run as root'
+        echo nobody
+    fi
+}
+
+stackops_verify() {
+    stackops_seconds=${STACKOPS_PROBE_SECONDS:-@SECONDS@}
+    case $stackops_seconds in *[!0-9]*) stackops_seconds=@SECONDS@ ;; esac
+    stackops_collect "$stackops_seconds" </dev/null | {
+        set -- @VERIFY@ --guard "$stackops_node" "$@"
+        if [ "$(id -u)" = 0 ] && stackops_as=$(stackops_user) && [ "$stackops_as" != root ]; then
+            set -- chroot --userspec="$stackops_as:$(id -g "$stackops_as")" / "$@"
+        fi
+        timeout -k 2 $((stackops_seconds + 13)) "$@" 2>&1
+    }
+}
+
+# Sets stackops_status (ok, notice, unknown or fail), stackops_cause and stackops_reason.
+stackops_judge() {
+    # Schedulers and NHC pass the reason through shells of their own.
+    stackops_reason=$(stackops_verify "$@" | tail -n 1 | LC_ALL=C tr -cd 'A-Za-z0-9 .,:;/@=+()_-' | cut -c 1-200)
+    case $stackops_reason in
+    'ok '* | 'notice '* | 'fail '* | 'unknown '*)
+        stackops_status=${stackops_reason%% *}
+        stackops_reason=${stackops_reason#* }
+        ;;
+    *)
+        stackops_status=unknown
+        stackops_reason="verify-did-not-run: ${stackops_reason:-no answer in time}"
+        ;;
+    esac
+    stackops_cause=${stackops_reason%%:*}
+    case $stackops_status in
+    notice) stackops_log warning "$stackops_node stays open, since this is not a fault of the node: $stackops_reason" ;;
+    unknown) stackops_log warning "could not check $stackops_node: $stackops_reason" ;;
+    fail) stackops_log err "$stackops_node fails: $stackops_reason" ;;
+    esac
+}
+
+# Whether this node may be closed. It reads a line PARTITION|NODE|STATE for each node of each
+# partition. STATE is closed for a node that a guard has closed, and waiting for one that wants to be.
+# With "in-turn", a closed node counts only those named before it, so that a surplus reopens.
+stackops_has_room() {
+    awk -F '|' -v me="$stackops_node" -v share="$stackops_max_share" -v rule="${1:-}" '
+        { size[$1]++ }
+        $2 == me { mine[$1] = $3; next }
+        $3 == "closed" { closed[$1]++; closed_before[$1] += $2 "" < me "" }
+        $3 == "waiting" { waiting_before[$1] += $2 "" < me "" }
+        END {
+            for (each in mine) {
+                taken = closed[each] + waiting_before[each]
+                if (rule == "in-turn" && mine[each] == "closed") taken = closed_before[each]
+                if (taken > 0 && taken + 1 > size[each] * share / 100) exit 1
+            }
+        }'
+}
+
+stackops_at_limit() {
+    stackops_log crit "NOT closing $stackops_node: the guard has already closed $stackops_max_share% of its partition. Look for a common cause."
+}
+
+stackops_only_says() {
+    [ "$stackops_dry_run" = yes ] && stackops_log warning "dry run: would $1 $stackops_node"
+}

@@ -1,0 +1,116 @@
+"""The .modulerc files, which give the modules their names, aliases and defaults.
+
+A directory with a .modulerc and subdirectories changes how Lmod picks the defaults of all other
+software. So cuda/9.0/9.0.176.2 is the file cuda/9.0.176.2. Environment Modules knows that file by
+the long name, and Lmod takes the long name for an alias.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from stackops.modules.tree import Tree, file_of, folders_of, name_key
+
+_UNDER_LMOD = '[info exists ModuleTool] ? $ModuleTool eq "Lmod" : [info commands showResults] ne ""'
+_CAN_HIDE = "[llength [info commands module-hide]]"
+_NUMBERS = re.compile(r"[0-9]+(\.[0-9]+)*")
+# Lmod chooses among all trees at once. As in Environment Modules, an earlier tree must win.
+_EARLIER = """\
+proc earlier {name} {
+    set own [file normalize $::ModulesCurrentModulefile]
+    foreach tree [split $::env(MODULEPATH) :] {
+        if {[string first [file dirname [file normalize $tree/x]]/ $own] == 0} break
+        if {[file exists $tree/$name] || [file exists $tree/$name.lua]} {return $tree/$name}
+    }
+    return ""
+}"""
+_DEFER = """\
+foreach package {PACKAGES} {
+    if {[set other [earlier $package]] eq ""} continue
+    if {[llength [glob -nocomplain -directory $other default .version .modulerc*]]} continue
+    set versions [string map {.lua ""} [glob -nocomplain -tails -types f -directory $other *]]
+    if {![llength $versions]} continue
+    module-alias $package $package/[lindex [lsort -dictionary $versions] end]
+}"""
+
+
+def _needs_default(folder: str, members: list[str], default: str) -> bool:
+    """Each .modulerc slows every load in Lmod, so what both programs pick anyway is left out."""
+    obvious = all(_NUMBERS.fullmatch(name[len(folder) + 1 :]) for name in members)
+    return len(members) > 1 and not (obvious and default == max(members, key=name_key))
+
+
+def _indented(lines: Iterable[str]) -> str:
+    return "".join(f"    {line}\n" for text in lines for line in text.split("\n"))
+
+
+class _RcFiles:
+    def __init__(self, packages: Iterable[str]) -> None:
+        self._parents = {folder for package in packages for folder in folders_of(package)}
+        self._lines: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+
+    def add(self, folder: str, *, lmod: str = "", em: str = "") -> None:
+        for lines, line in zip(self._lines["" if folder in self._parents else folder], (lmod, em)):
+            lines.extend([line] * bool(line))
+
+    def texts(self) -> dict[str, str]:
+        return {
+            f"{folder}/.modulerc".lstrip("/"): f"if {{{_UNDER_LMOD}}} {{\n    # Lmod\n"
+            f"{_indented([_EARLIER, *lmod])}}} else {{\n{_indented(em)}}}\n"
+            for folder, (lmod, em) in self._lines.items()
+        }
+
+
+def _other_name(name: str, package: str, file: str) -> str:
+    """Lmod's line that lets `name` load a file. A global alias would disturb `module avail`."""
+    if name == file:
+        return ""
+    if not f"{name}/".startswith(f"{package}/"):
+        return f"module-alias {name} {file}"
+    version = name[len(package) + 1 :] or "default"
+    return f'if {{[earlier {name}] eq ""}} {{module-version {file} {version}}}'
+
+
+def render(tree: Tree, packages: dict[str, str]) -> dict[str, str]:
+    """`packages` has the package of each name that has a file."""
+    rc = _RcFiles(packages.values())
+    files = {name: file_of(name, package) for name, package in packages.items()}
+    with_series = {package for name, package in packages.items() if files[name] != name}
+    members = defaultdict(list)
+    for name, package in packages.items():
+        for folder in folders_of(name):
+            members[folder].append(name)
+        if (file := files[name]) != name:
+            rc.add(package, lmod=_other_name(name, package, file))
+            rc.add(package, em=f"module-virtual {name} {file.rpartition('/')[2]}")
+            rc.add(package, em=f"module-alias {file} {name}")
+    for folder, name in tree["defaults"].items():
+        package, step = packages[name], "/".join(name.split("/")[: folder.count("/") + 2])
+        needed = _needs_default(folder, members[folder], name)
+        if needed or package in with_series:
+            rc.add(package, lmod=_other_name(folder, package, files[name]))
+            rc.add(package, em=f"module-version {step} default" * (needed or folder == package))
+    for alias, name in tree["aliases"].items():
+        home = next((each for each in folders_of(alias) if each in with_series), "")
+        own = home == packages[name]
+        rc.add(
+            home,
+            lmod=_other_name(alias, home, files[name])
+            if own
+            else f"module-alias {alias} {files[name]}",
+            em=f"module-alias {alias} {name}" * (alias != files[name]),
+        )
+    for name in (
+        name for name in tree["withdrawn"] if name in files and name not in tree["aliases"]
+    ):
+        hidden = " ".join(dict.fromkeys([name, files[name]]))
+        rc.add(
+            packages[name] if packages[name] in with_series else "",
+            lmod=f"hide-version {files[name]}",
+            em=f"if {{{_CAN_HIDE}}} {{module-hide {hidden}}}",
+        )
+    published = " ".join(dict.fromkeys(module["package"] for module in tree["modules"].values()))
+    rc.add("", lmod=_DEFER.replace("PACKAGES", published))
+    return rc.texts()

@@ -1,0 +1,94 @@
+"""What a root remembers from one publish to the next: its naming rules and its defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stackops.base import files, stored
+from stackops.base.errors import unknown_value
+from stackops.modules import generations
+from stackops.modules.tree import Tree, empty_tree, folders_of, resolve
+from stackops.site.module_rules import Layer, Rules
+
+FILE_NAME = "rules.json"
+_FORMAT = stored.Format("generation-rules", "the rules of a generation", "layers")
+
+
+def text(rules: Rules, plan: str | None) -> str:
+    """`plan` is the identity of the plan that `apply` publishes."""
+    return _FORMAT.text({"layers": [layer._asdict() for layer in rules.layers], "plan": plan})
+
+
+def _path(root: Path, number: int) -> Path:
+    return generations.folder_of(root, number) / FILE_NAME
+
+
+def has_rules(root: Path, number: int) -> bool:
+    """The generations of the first release have none."""
+    return _path(root, number).exists()
+
+
+def _read(root: Path, number: int | None) -> dict[str, Any]:
+    known = number is not None and has_rules(root, number)
+    return _FORMAT.read(_path(root, number or 0)) if known else {"layers": [], "plan": None}
+
+
+def plan_of(root: Path, number: int) -> str | None:
+    plan: str | None = _read(root, number)["plan"]
+    return plan
+
+
+def update(root: Path, number: int, rules: Rules) -> None:
+    """For a publish that changes the rules and no module."""
+    new = text(rules, plan_of(root, number))
+    if _path(root, number).read_text() != new:
+        files.write_whole(_path(root, number), new, files.READABLE)
+
+
+@dataclass(frozen=True)
+class Published:
+    """The rules for the next publish, and what users have now."""
+
+    rules: Rules
+    tree: Tree = field(default_factory=empty_tree)
+    #: The `defaults` of the rules that `tree` was published with.
+    pinned: Mapping[str, str] = field(default_factory=dict)
+
+    def with_defaults(self, new: Tree, asked: Sequence[str] = ()) -> Tree:
+        """`new`, in which a default moves only if its module goes, or someone asks for that."""
+        old, defaults = self.tree, dict(new["defaults"])
+        on_purpose = {
+            folder
+            for package, wanted in self.rules.defaults.items()
+            if self.pinned.get(package) != wanted or not resolve(old, wanted)
+            for folder in folders_of(resolve(new, wanted) or "")
+            if len(folder) >= len(package)
+        }
+        for folder, name in old["defaults"].items():
+            now_deprecated = name in new["deprecated"] and name not in old["deprecated"]
+            stays = name in new["modules"] and not now_deprecated
+            if stays and folder in defaults and folder not in on_purpose:
+                defaults[folder] = name
+        for word in asked:
+            if not (chosen := resolve({**new, "defaults": defaults}, word)):
+                raise unknown_value("module", word, new["modules"])
+            defaults.update((each, chosen) for each in folders_of(chosen) if each in defaults)
+        # A package's default is that of one of its series.
+        defaults = {folder: defaults[name.rpartition("/")[0]] for folder, name in defaults.items()}
+        return {**new, "defaults": defaults}
+
+
+def published_in(root: Path | None, rules: Rules) -> Published:
+    number = generations.live_number(root) if root else None
+    if root is None or number is None:
+        return Published(rules)
+    layers = [Layer(**each) for each in _read(root, number)["layers"]]
+    live = generations.read_if_intact(root, number)
+    return Published(
+        rules.remembering(layers),
+        live.tree if live else empty_tree(),
+        Rules(rules.shipped, layers).defaults,
+    )

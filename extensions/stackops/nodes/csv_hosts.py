@@ -1,0 +1,46 @@
+"""The nodes of a CSV file that has a column for the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from stackops.base import ranges
+from stackops.base.errors import StackopsError
+from stackops.compat.facts import Facts
+from stackops.compat.node import Node
+from stackops.nodes import hosts, paste
+from stackops.nodes.assemble import assemble
+from stackops.nodes.evidence import Evidence
+from stackops.nodes.formats import smi_csv
+
+_NO_HOST = "rows without a host"
+
+
+def _rows_by_host(text: str) -> dict[str, list[smi_csv.Row]]:
+    rows_of: dict[str, list[smi_csv.Row]] = {}
+    for table in smi_csv.tables(paste.unquoted(text)):
+        for row in table if any(map(smi_csv.host_of, table)) else ():
+            rows_of.setdefault(smi_csv.host_of(row) or _NO_HOST, []).append(row)
+    return rows_of
+
+
+def nodes_in(text: str, facts: Facts, parse_node: Callable[[str, str], Node]) -> list[Node]:
+    """Nothing, unless the text has rows of several hosts."""
+    may_have_hosts = len(text) < hosts.SAMPLE or smi_csv.has_host_column(text)
+    if "<nvidia_smi_log>" in text or not (may_have_hosts or _rows_by_host(text[: hosts.SAMPLE])):
+        return []
+    rows_of = _rows_by_host(text)
+    nodes: list[Node] = []
+    for cell, rows in rows_of.items() if len(rows_of) > 1 or "[" in "".join(rows_of) else ():
+        evidence = Evidence()
+        try:
+            smi_csv.read_rows(rows, evidence)
+        except StackopsError as error:
+            raise StackopsError(f"{cell}: {error}") from None
+        if evidence.value("driver") or any(map(smi_csv.describes_gpu, rows)):
+            node = assemble(cell, evidence, facts)
+        else:  # a script that failed on a node leaves the error where the values would be
+            said = " ".join(value for key, value in rows[0].items() if key != "host")
+            node = parse_node(cell, said)
+        nodes += map(node.renamed, ranges.expand(cell) if "[" in cell else [cell])
+    return nodes

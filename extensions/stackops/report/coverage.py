@@ -1,0 +1,57 @@
+"""What a report covers: how many of the site's nodes, from when, and what their output lacks."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from stackops.base import ranges
+from stackops.base.messages import counted
+from stackops.compat.node import Node
+
+_LONGEST_RANGE = 120
+
+
+class Coverage(NamedTuple):
+    #: How many nodes site.yaml lists, and how many of them answered. None without a site.yaml.
+    listed: int | None
+    answered: int | None
+    #: The time of the oldest saved output, in seconds since 1970.
+    oldest: float | None
+
+
+def of(nodes: Sequence[Node]) -> Coverage:
+    listed = nodes[0].site_size if nodes else None
+    answered = len(
+        {node.described.name for node in nodes if node.described and not node.unreachable}
+    )
+    times = (node.collected for node in nodes if node.collected and node.origin != "live")
+    return Coverage(listed, answered if listed else None, min(times, default=None))
+
+
+def places(names: Sequence[str]) -> str:
+    folded = ranges.fold(names)
+    return folded if len(folded) <= _LONGEST_RANGE else counted(len(names), "node")
+
+
+def extent(nodes: Sequence[Node]) -> Iterator[str]:
+    """Short phrases for the share of the site and for the age of saved output."""
+    listed, answered, oldest = of(nodes)
+    if listed and answered and nodes[0].origin != "live":
+        yield f"{answered:,} of the {counted(listed, 'node')} in site.yaml"
+    if oldest:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(oldest))
+        yield f"output collected on {when}" + " or later" * (len(nodes) > 1)
+
+
+def notes(nodes: Sequence[Node]) -> Iterator[str]:
+    if phrases := list(extent(nodes)):
+        yield f"This report covers {', with '.join(phrases)}."
+    if len(nodes) == 1 and nodes[0].site_size and not nodes[0].described:
+        yield f"{nodes[0].name} is not in site.yaml, so a missing GPU would not be noticed."
+    names_by_gap: dict[str, list[str]] = {}
+    for node in nodes:
+        for gap in node.gaps:
+            names_by_gap.setdefault(gap, []).append(node.name)
+    yield from (f"On {places(names)}, {gap}." for gap, names in names_by_gap.items())
