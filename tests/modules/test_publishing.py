@@ -15,7 +15,7 @@ import pytest
 
 from stackops import cli
 from stackops.base.errors import StackopsError
-from stackops.modules import generations, modulefiles, publishing
+from stackops.modules import generations, going_back, modulefiles, publishing
 from stackops.modules.manifest import read_manifest
 from stackops.site.module_rules import load_rules
 from support import module_programs
@@ -98,9 +98,9 @@ def test_publish_diff_history_and_rollback(modules, root, builds, store, tmp_pat
 def test_each_rollback_goes_further_back(root, tmp_path):
     for folder in "abc":
         publish(root, small(tmp_path / folder))
-    assert publishing.rollback(root).generation == 2
+    assert going_back.rollback(root).generation == 2
     publish(root, small(tmp_path / "d"))
-    assert [publishing.rollback(root).generation for _ in range(2)] == [2, 1]
+    assert [going_back.rollback(root).generation for _ in range(2)] == [2, 1]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_missing_prefixes_stop_a_publish_and_a_rollback(root, tmp_path):
     publish(root, first)
     publish(root, small(tmp_path / "b"))
     (tmp_path / "a").rename(tmp_path / "gone")
-    for attempt in (lambda: publish(root, first), lambda: publishing.rollback(root)):
+    for attempt in (lambda: publish(root, first), lambda: going_back.rollback(root)):
         with pytest.raises(StackopsError, match=r"cuda-9\.0\.176\.2 does not exist"):
             attempt()
     assert assert_whole(root).number == 2
@@ -157,7 +157,7 @@ def test_everyone_can_read_whatever_the_umask(root, builds):
     try:
         publish(root, builds[:3])
         publish(root, builds)
-        publishing.rollback(root)
+        going_back.rollback(root)
     finally:
         os.umask(before)
     for path in [root, *root.rglob("*")]:
@@ -175,7 +175,7 @@ def test_links_follow_the_live_generation(root, builds, store, tmp_path):
     publish(root, small(tmp_path / "new"))
     assert os.readlink(apps / LINK).startswith(f"{tmp_path}/new")
     assert sorted(os.listdir(apps)) == ["cuda", "openmpi"]
-    publishing.rollback(root)
+    going_back.rollback(root)
     assert os.readlink(apps / LINK).startswith(str(store))
     publish(root, builds, apps=tmp_path / "elsewhere")
     assert not apps.exists()
@@ -193,7 +193,7 @@ def test_what_stackops_did_not_make_is_never_replaced(root, builds, tmp_path, ca
     (apps / "cuda/9.1.85.3").unlink()
     (apps / "cuda/9.1.85.3").symlink_to("/changed/by/staff")
     publish(root, stack(tmp_path / "new"))
-    publishing.rollback(root, publishing.NOTHING)
+    going_back.rollback(root, publishing.NOTHING)
     assert not (apps / LINK).is_symlink()
     assert (apps / "nccl").read_text() == "a file"
     assert sorted(map(os.readlink, (apps / "cuda").iterdir())) == ["/changed/by/staff", "/nowhere"]
@@ -209,10 +209,10 @@ def test_prune_keeps_the_live_one_and_the_way_back(modules, root, builds, tmp_pa
     publish(root, builds)
     for folder in "abc":
         publish(root, small(tmp_path / folder))
-    publishing.rollback(root)
+    going_back.rollback(root)
     assert modules("prune", "--keep", 0)[0] == 2
     assert modules("prune", "--keep", 2)[1] == "Deleted generations: 1, 4\n"
-    assert publishing.rollback(root).generation == 2
+    assert going_back.rollback(root).generation == 2
     assert "chainer/4.1.0" in assert_whole(root).tree["withdrawn"]
 
 
@@ -279,8 +279,8 @@ def test_stopped_at_any_step_a_whole_tree_is_live(tmp_path, how, action, monkeyp
         jobs = {
             "first": lambda root=root: publish_entries(old, root, rules=rules),
             "publish": lambda root=root: publish_entries(new, root, rules=rules),
-            "rollback": lambda root=root: publishing.rollback(root, 1),
-            "prune": lambda root=root: publishing.prune(root, 1),
+            "rollback": lambda root=root: going_back.rollback(root, 1),
+            "prune": lambda root=root: going_back.prune(root, 1),
         }
         for job in ["first"] if action == "publish" else ["first", "publish"]:
             jobs[job]()
@@ -372,7 +372,7 @@ def test_env_sets_what_a_load_sets(open_shell, published, capfd):
 def test_the_first_formats_still_open(root):
     generation = generations.read_record(FORMATS / "generation-v1.json")
     assert generation.tree["defaults"]["cuda"] == CUDA_90
-    assert "/apps/cuda/9.0.176.2" in modulefiles.render(generation.tree)[CUDA_90]
+    assert "/apps/cuda/9.0.176.2" in modulefiles.render(generation.tree)["cuda/9.0.176.2"]
     entries = read_manifest(FORMATS / "manifest-v1.yaml")
     assert [entry.label for entry in entries][:2] == [
         "cuda@9.0.176.2",

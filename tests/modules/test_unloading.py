@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from stackops.modules import publishing
+from stackops.modules import going_back, publishing
 from support.module_stack import (
     CHAINER,
     CUDA_90,
@@ -60,14 +60,14 @@ def test_after_a_rollback_to_before_the_names(open_shell, root, builds, store):
     session = open_shell(root)
     before = session.env
     session.succeeds("load cuda R")
-    publishing.rollback(root)
+    going_back.rollback(root)
     session.succeeds("unload cuda")
     session.succeeds("load cuda")
     assert session.loaded == ["R/3.5.0", CUDA_92]
-    publishing.rollback(root, publishing.NOTHING)
+    going_back.rollback(root, publishing.NOTHING)
     session.succeeds("purge")
     assert session.env == before
-    publishing.rollback(root, 2)
+    going_back.rollback(root, 2)
     session.succeeds("load cuda R")
 
 
@@ -130,7 +130,7 @@ def test_random_sequences(open_shell, root, builds, tmp_path, seed, steps):
         if chance.random() < 0.12:
             live = publish(root, chance.choice(stacks)).generation
             if chance.random() < 0.5:
-                publishing.rollback(root, chance.randint(1, live))
+                going_back.rollback(root, chance.randint(1, live))
             print("published")
         command = random_command(chance, session.loaded)
         result = session.module(command)

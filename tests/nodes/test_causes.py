@@ -47,10 +47,10 @@ def compat(series):
 
 
 TICKETS = {
+    "warn earlier-fault": [MISMATCH + "$ sudo reboot\n" + a100()],
     "ok supported": [
         a100(),
         a100(mig="Enabled", below=MIG_TABLE.format(1)),
-        MISMATCH + "$ sudo reboot\n" + a100(),
         a100() + dmesg("Xid (PCI:0000:3d:00): 31, pid=7, Ch 00000010, intr 10000000. MMU Fault"),
         a100() + XID_79 + dmesg("loading NVIDIA UNIX x86_64 Kernel Module  535.104.05  Sat"),
         a100() + "\tlibcuda.so (libc6,x86-64) => /usr/local/cuda/lib64/stubs/libcuda.so\n",
@@ -247,7 +247,7 @@ def report(xml, devices=DEVICES, **probes):
     ("expected", "text"),
     [
         ("ok supported", report(smi_xml())),
-        ("ok supported", report(smi_xml(), kernel_log=XID_79)),  # cured by a reset since
+        ("fail gpu-lost", report(smi_xml(), kernel_log=XID_79)),
         ("ok supported", report(smi_xml(gpus=[V100]), "\ndevice /dev/nvidia0")),  # a container
         ("ok supported", report(smi_xml(gpus=[V100]), DEVICES + "\nno access to /dev/nvidia1")),
         ("fail gpu-lost", report(smi_xml(gpus=[V100] * 3))),

@@ -120,7 +120,9 @@ CASES = {
         *(None, "9.1", [("GeForce GTX 1080", "6.1")]),
     ),
     "table before and after": (
-        table("418.67", "10.1", "Tesla P4") + table("535.54.03", "12.2", "Tesla P4"),
+        table("418.67", "10.1", "Tesla P4")
+        + "$ sudo reboot\n"
+        + table("535.54.03", "12.2", "Tesla P4"),
         *("535.54.03", "12.2", [("Tesla P4", "6.1")]),
     ),
     "cut names completed by -L": (

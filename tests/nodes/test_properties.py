@@ -76,5 +76,9 @@ def test_a_cut_report_is_no_answer(end, facts):
 )
 def test_a_repeated_piece_of_any_format_does_not_hang(piece, nodes_of):
     # At this length, a parser whose time is quadratic takes minutes.
-    nodes = nodes_of(table("396.44", None, V100) + piece * (200_000 // len(piece)))
-    assert nodes[0].driver == "396.44"
+    try:
+        nodes = nodes_of(table("396.44", None, V100) + piece * (200_000 // len(piece)))
+    except StackopsError as error:
+        assert "several machines" in str(error)
+    else:
+        assert nodes[0].driver == "396.44"

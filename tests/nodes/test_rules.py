@@ -8,6 +8,7 @@ from stackops.compat.gpus import identify, resolve_gpu
 from stackops.compat.node import Gpu, Node, Nvcc, Sign, Symptom
 from stackops.compat.node_rules import judge_node
 from stackops.compat.toolkit_rules import judge_path, judge_toolkit
+from support.fleet_made import listed
 
 
 @pytest.mark.parametrize(
@@ -107,12 +108,12 @@ def test_blackwell_is_offered_the_open_module():
 )
 def test_three_of_four_gpus(details, expected, outcome):
     gpus = (Gpu("Tesla V100", "7.0", working=True),) * 3
-    node = Node("n", driver="396.44", gpus=gpus, expected_gpus=4, **details)
+    node = Node("n", driver="396.44", gpus=gpus, described=listed(4), **details)
     assert outcome(node, "9.2") == expected
 
 
 def test_a_site_node_is_not_missing_gpus(facts):
-    node = Node("n", "site", "396.44", gpus=(resolve_gpu("V100", facts),) * 4, expected_gpus=4)
+    node = Node("n", "site", "396.44", gpus=(resolve_gpu("V100", facts),) * 4, described=listed(4))
     assert [finding.status for finding in judge_node(node, [Build("cuda", "9.2")], facts)] == ["ok"]
 
 

@@ -133,13 +133,14 @@ def test_a_folder_of_folders_is_a_node_for_each(tmp_path, facts):
         "g03/node.txt": collector.no_answer("g03", "drained:\nbad DIMM"),
         "g04/node.txt": "",
         ".state/node.txt": whole,
-        "README": FOUR,
+        "g05.txt": FOUR,
     }
     for name, text in saved.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     assert summary(read_nodes([str(tmp_path)], facts)) == {
         "g01": ("396.44", 4),
+        "g05": ("396.44", 4),
         "g02": "its report is incomplete",
         "g03": "drained: bad DIMM",
         "g04": "its directory has no output that can be checked",

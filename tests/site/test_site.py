@@ -22,7 +22,7 @@ def test_the_first_format_opens_whole():
 
 
 def test_real_nodes_learn_their_group_by_their_short_name():
-    known, stranger = read_site(EXAMPLE).with_groups([Node("v02.cluster"), Node("x")])
+    known, stranger = read_site(EXAMPLE).with_groups([Node("v02.cluster"), Node("x")], Facts())
     assert (known.group, known.expected_gpus, stranger.expected_gpus) == ("volta", 4, None)
 
 

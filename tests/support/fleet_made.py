@@ -14,6 +14,11 @@ def node(name, gpus=4, driver="396.44", **fields):
     return Node(name, driver=driver, gpus=(V100,) * gpus, **fields)
 
 
+def listed(gpus):
+    """What site.yaml says of a node."""
+    return Node("listed", "site", gpus=(Gpu(cc="7.0"),) * gpus)
+
+
 def finding(status, cause, nodes, subject="cuda@9.2", message="what was found", remedy="a cure"):
     return Finding(status, cause, subject, message, "" if status == "ok" else remedy, tuple(nodes))
 
@@ -21,7 +26,7 @@ def finding(status, cause, nodes, subject="cuda@9.2", message="what was found", 
 def mixed_fleet():
     """ABCI's size: one node lacks a GPU, and one is down."""
     odd = {
-        "g0413": node("g0413", gpus=3, expected_gpus=4),
+        "g0413": node("g0413", gpus=3, described=listed(4)),
         "g0700": Node("g0700", unreachable="down"),
     }
     findings = [

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from stackops.modules.tree import file_of
 from support import tools
 
 PROGRAMS = ("em", "lmod")
@@ -103,7 +104,11 @@ class Session:
         return Result(int(status), " ".join(text.split()))
 
     def module(self, *words):
-        return self.run(f"module {shlex.join(' '.join(words).split())}")
+        verb, *names = " ".join(words).split()
+        named = {"unload": len(names), "switch": 1}.get(verb, 0)
+        return self.run(
+            f"module {shlex.join([verb, *map(self.as_listed, names[:named]), *names[named:]])}"
+        )
 
     def succeeds(self, *words):
         result = self.module(*words)
@@ -120,4 +125,16 @@ class Session:
 
     @property
     def loaded(self):
+        """By their published names, although Lmod lists a module under the name of its file."""
+        records = (v for k, v in self.all_variables.items() if k.startswith("__STACKOPS_M_"))
+        pairs = (re.search(rb"name (\S+) package (\S+)", bytes.fromhex(each)) for each in records)
+        names = {file_of(p[1].decode(), p[2].decode()): p[1].decode() for p in pairs if p}
+        return [names.get(name, name) for name in self.listed]
+
+    @property
+    def listed(self):
         return [name for name in self.all_variables.get("LOADEDMODULES", "").split(":") if name]
+
+    def as_listed(self, name):
+        """The name by which `module unload` knows a loaded module."""
+        return dict(zip(self.loaded, self.listed)).get(name, name)

@@ -53,6 +53,6 @@ def publish(root, builds, rules=None, **options):
     return publish_entries(entries, root, **{"allow_removals": True, **options})
 
 
-def publish_entries(entries, root, rules=None, load_test=False, **options):
-    rules = rules or load_rules()
-    return publishing.publish(entries, root, rules, load_facts(), load_test=load_test, **options)
+def publish_entries(entries, root, rules=None, load_test=False, allow_removals=False, **options):
+    settings = publishing.PublishOptions(lambda _: allow_removals, load_test=load_test, **options)
+    return publishing.publish(entries, root, rules or load_rules(), load_facts(), settings)

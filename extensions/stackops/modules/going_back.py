@@ -46,9 +46,7 @@ def _bring_up_to_date(root: Path, target: Generation, live: int | None) -> None:
     handwritten.rescue(root, folder, [*found.edited, *(n for n in found.added if n in texts)])
     generations.amend(root, target, texts, [name for name in found.own if name not in texts])
     if live not in (None, target.number):
-        source = generations.tree_of(root, live or 0)
-        added = [name for name in handwritten.found_in(source).added if name not in texts]
-        handwritten.carry(source, folder, added, ())
+        handwritten.carry(generations.tree_of(root, live or 0), folder, texts)
 
 
 def _make_nothing(root: Path, live: Generation | None) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stackops.base import files
-from stackops.base.messages import refuse_all, some, warn
+from stackops.base.messages import progress, some, warn
 from stackops.modules import modulefiles
 
 
@@ -29,8 +29,10 @@ def found_in(tree: Path) -> Handwritten:
         for path in (os.path.join(folder, name) for name in sorted([*names, *links])):
             name = os.path.relpath(path, tree)
             content = b"" if os.path.islink(path) else Path(path).read_bytes()
+            if name.endswith(".part"):  # a killed run's draft
+                continue
             if not modulefiles.is_written_by_stackops(content):
-                found.added.extend([] if name.endswith(".part") else [name])
+                found.added.append(name)
             else:
                 (found.own if modulefiles.is_unedited(content) else found.edited).append(name)
     return found
@@ -50,16 +52,16 @@ def _is_copy(one: Path, other: Path) -> bool:
     return other.is_file() and one.read_bytes() == other.read_bytes()
 
 
-def carry(live: Path, new: Path, names: Collection[str], written: Collection[str]) -> None:
-    """Copy added files from the live tree into the one that replaces it."""
-    refuse_all(
-        f"these files in {live} were not written by stackops, and it now needs their names",
-        (name for name in names if name in written or (new / name).is_dir()),
-        "Move them to another directory on MODULEPATH, or delete them.",
-    )
-    for name in names:
-        if not _is_copy(live / name, new / name):
+def carry(live: Path, new: Path, written: Collection[str]) -> None:
+    """Copy what people added to the live tree into the one that replaces it."""
+    found = found_in(live)
+    replaced = [name for name in found.added if name in written or (new / name).is_dir()]
+    if kept := [name for name in found.added if name not in replaced]:
+        for name in (name for name in kept if not _is_copy(live / name, new / name)):
             _copy(live / name, new / name)
+        progress(f"kept the files that stackops did not write: {some(kept)}")
+    if left := [*replaced, *found.edited]:
+        warn(f"users no longer get {some(left)} as someone edited it; that version is in {live}")
 
 
 def rescue(root: Path, tree: Path, names: Collection[str]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from stackops.base import files
 from stackops.base.errors import DiskFull, StackopsError
-from stackops.base.messages import progress, refuse_all, some, warn
+from stackops.base.messages import refuse_all, warn
 from stackops.compat.facts import Facts
 from stackops.modules import generations, handwritten, modulefiles, path_checks, remembered
 from stackops.modules.diff import Difference, differences
@@ -133,14 +133,7 @@ def _write(
     beside = {remembered.FILE_NAME: remembered.text(rules, options.plan)}
     with generations.drafted(root, generation, texts, beside) as draft:
         if before:
-            found = handwritten.found_in(before)
-            handwritten.carry(before, draft, found.added, texts)
-            if found.added:
-                progress(f"kept the files that stackops did not write: {some(found.added)}")
-            if found.edited:
-                warn(
-                    f"{some(found.edited)} had been edited by hand; that version stays in {before}"
-                )
+            handwritten.carry(before, draft, texts)
         if options.load_test:
             from stackops.modules import trial
 

@@ -19,9 +19,10 @@ _NUMBERS = re.compile(r"[0-9]+(\.[0-9]+)*")
 # Lmod chooses among all trees at once. As in Environment Modules, an earlier tree must win.
 _EARLIER = """\
 proc earlier {name} {
-    set own [file normalize $::ModulesCurrentModulefile]
-    foreach tree [split $::env(MODULEPATH) :] {
-        if {[string first [file dirname [file normalize $tree/x]]/ $own] == 0} break
+    if {[catch {split $::env(MODULEPATH) :} trees]} {return ""}
+    foreach tree $trees {
+        if {$tree eq "" || [catch {file dirname [file normalize $tree/x]} real]} continue
+        if {[string first $real/ [file normalize [info script]]] == 0} break
         if {[file exists $tree/$name] || [file exists $tree/$name.lua]} {return $tree/$name}
     }
     return ""
