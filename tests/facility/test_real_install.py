@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from stackops.base import paths
+from stackops.compat import versions
 from stackops.sources.mirror import default_folder
 from support import evidence, module_programs, tools
 from support.checkout import fresh_clone, shell
@@ -38,12 +39,12 @@ def test_facility_installs_and_works_through_its_modules(tmp_path):
         done = shell(JOB, clone)
         assert done.returncode == (0 if has_gpu else 3), done.stdout + done.stderr
 
-        published = sorted((clone / ".state/modules-facility/current/cuda").glob("1[23].*"))
+        published = sorted((clone / ".state/modules-facility/current/cuda").glob("1[23].*.*"))
         assert len(published) == 2
         for name in module_programs.PROGRAMS:
-            for series in published:
+            for series in (versions.series(file.name) for file in published):
                 command = module_programs.program(name).command
-                done = shell(f"tests/facility/through-modules.sh {command} {series.name}", clone)
+                done = shell(f"tests/facility/through-modules.sh {command} {series}", clone)
                 assert done.returncode == 0, done.stdout + done.stderr
         lock = clone / "environments/facility/spack.lock"
         record.add(lock, "openmpi", "ucx")

@@ -106,6 +106,39 @@ def test_pbs_hosts(replay, make):
     ]
 
 
+def vnode(name, host=None, state="free", **more):
+    fields = {"state": state, "resources_available.host": host or name}
+    fields |= {k if k == "queue" else f"resources_available.{k}": v for k, v in more.items()}
+    return f"{name}\n" + "".join(f"     {key} = {value}\n" for key, value in fields.items())
+
+
+def test_a_pbs_host_is_the_sum_of_its_vnodes(replay, make):
+    replay(
+        "pbsnodes",
+        vnode("a", ngpus=0)
+        + "".join(vnode(f"a[{number}]", "a", ngpus=2) for number in (0, 1))
+        + vnode("b[0]", "b", ngpus=2)
+        + vnode("b[1]", "b", "offline", ngpus=2),
+    )
+    assert make(Pbs).hosts() == [HostState("a", gpus=4), HostState("b", "drained", True, 4)]
+
+
+@pytest.mark.parametrize(
+    ("queue", "settings", "hosts"),
+    [
+        ("gpu", "queue_type = Execution", "g1"),
+        ("other", "queue_type = Execution", "x1 x2"),
+        ("big", "queue_type = Execution\n    default_chunk.Qlist = big", "x2"),
+        ("any", "queue_type = Route", "g1 c1 x1 x2"),
+    ],
+)
+def test_pbs_asks_only_the_hosts_of_the_queue(replay, make, queue, settings, hosts):
+    tied = vnode("g1", queue="gpu") + vnode("c1", queue="cpu")
+    replay("pbsnodes", tied + vnode("x1") + vnode("x2", Qlist="small,big"))
+    replay("qstat", f"Queue: {queue}\n    default_chunk.ncpus = 1\n    {settings}\n")
+    assert [host.name for host in make(Pbs, "-q", queue).hosts()] == hosts.split()
+
+
 def test_pbs_polls_all_jobs_in_one_call_although_some_have_ended(replay, make):
     gone = (
         "qstat: 15.pbs1 Job has finished, use -x or -H to obtain historical job information\n"
@@ -148,6 +181,11 @@ def test_pbs_never_takes_an_outage_for_ended_jobs(replay, make):
             ["-lwalltime=0:9:0,select=2:ngpus=4:host=x+1:ncpus=1,place=excl"],
             f"-l walltime=0:9:0,place=excl -N {NAME} -l select=1:host=h1:ngpus=4",
         ),
+        (
+            ["-l", "ngpus=4,jobfs=1gb,mem=8gb", "-lncpus=2"],
+            f"-l walltime=00:05:00 -l jobfs=1gb -N {NAME}"
+            " -l select=1:host=h1:ngpus=4:mem=8gb:ncpus=2",
+        ),
     ],
 )
 def test_pbs_puts_the_host_into_the_sites_own_select(make, options, expected):
@@ -182,9 +220,10 @@ def test_pbs_from_end_to_end(replay, stackops, tmp_path):
 def test_slurm_hosts(replay, make):
     replay(
         "sinfo",
-        "n1|idle|long|gpu:v100:2(S:0,1),gpu:a100:2,mps:400|none\nn1|idle|gpu*|gpu:4|none\n"
-        "n2|mixed-|long|gpu:v100:2(S:0,1),gpu:a100:2,mps:400|none\nn3|drained*|gpu*|(null)|a|b\n"
-        "n4|idle*|gpu*|(null)|none\nn5|idle~|gpu*|gpu|none\nn6|down~|gpu*|(null)|Not responding\n",
+        "n1|idle|long|up|gpu:v100:2(S:0,1),gpu:a100:2,mps:400|none\nn1|idle|gpu*|up|gpu:4|none\n"
+        "n2|mixed-|long|up|gpu:v100:2(S:0,1),gpu:a100:2,mps:400|none\n"
+        "n3|drained*|gpu*|up|(null)|a|b\nn4|idle*|gpu*|up|(null)|none\nn5|idle~|gpu*|up|gpu|none\n"
+        "n6|down~|gpu*|up|(null)|Not responding\n",
     )
     assert make(Slurm).hosts() == [
         HostState("n1", gpus=4),
@@ -194,6 +233,32 @@ def test_slurm_hosts(replay, make):
         HostState("n5", busy=True, gpus=1),
         HostState("n6", "down: Not responding", busy=True),
     ]
+
+
+def test_slurm_takes_a_partition_that_is_open(replay, make):
+    rows = ["n1|idle|old*|inact", "n1|idle|gpu|up", "n1|idle|x|down", "n2|idle|x|drain"]
+    replay("sinfo", "".join(f"{row}|gpu:1|none\n" for row in rows))
+    assert make(Slurm).hosts() == [
+        HostState("n1", gpus=1, partition="gpu"),
+        HostState("n2", "its partition x takes no jobs (state drain)", gpus=1, partition="x"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "reason",
+    ["QOSNotAllowed", "AccountNotAllowed", "QOSMinGRES", "QOSMaxCpuPerNode", "JobHeldAdmin"],
+)
+def test_slurm_does_not_wait_for_a_job_that_can_never_start(replay, make, reason):
+    replay("squeue", f"1|PENDING|{reason}\n2|PENDING|QOSMaxNodePerUserLimit\n")
+    assert [job.phase for job in make(Slurm).jobs([]).values()] == ["stuck", "waiting"]
+
+
+@pytest.mark.parametrize("said", ["temporarily unable to accept job", "job queue full"])
+def test_an_sbatch_that_waits_for_room_means_a_full_queue(replay, make, tmp_path, said):
+    retries = f"echo 'sbatch: error: Slurm {said}, sleeping and retrying' >&2; sleep 120"
+    write_program(tmp_path / "sbatch", retries)
+    with pytest.raises(QueueFull):
+        make(Slurm).submit(["sbatch"])
 
 
 def test_slurm_asks_for_the_nodes_gpus_unless_the_site_does(make):

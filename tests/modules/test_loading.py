@@ -38,7 +38,8 @@ def test_the_loaded_cuda_picks_the_build_and_holds_it(open_any_shell, published,
     assert not any("stubs" in value for value in session.env.values())
     assert "" in session.env["MANPATH"].split(":")
     for command in ("unload cuda", f"switch cuda {CUDA_90}", f"load {CUDA_90}"):
-        assert f"module unload {CUDNN} {NCCL} {OPENMPI}" in session.is_refused(command)
+        holders = " ".join(map(session.as_listed, (CUDNN, NCCL, OPENMPI)))
+        assert f"module unload {holders}" in session.is_refused(command)
     session.succeeds("unload", CUDNN, NCCL, OPENMPI)
     session.succeeds("switch cuda", CUDA_90)
     session.succeeds("load", MVAPICH)
@@ -87,7 +88,7 @@ def test_a_framework_refuses_another_python_or_cuda(session):
     session.succeeds("load python/2.7", CUDA_90)
     refusal = session.is_refused("load chainer")
     assert f"It loads these modules itself: {PYTHON} {CUDA_91} {CUDNN}" in refusal
-    assert f"module unload {CUDA_90} python/2.7/2.7.15" in refusal
+    assert f"module unload {' '.join(reversed(session.listed))}" in refusal
 
 
 @pytest.mark.integration
@@ -155,7 +156,7 @@ def test_queries_work_with_nothing_loaded(session, store):
     assert "CUDNN_HOME" in session.succeeds("show", CUDNN)
     assert PYTHON in session.succeeds("show chainer")
     listed = session.succeeds("avail")
-    assert CUDA_90 in listed
+    assert ("cuda/9.0.176.2" if session.program.name == "lmod" else CUDA_90) in listed
     assert "unknown" not in listed
     if session.program.name == "lmod":
         assert "Load CUDA first" in session.succeeds("spider", CUDNN)

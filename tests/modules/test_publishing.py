@@ -67,12 +67,11 @@ def test_publish_diff_history_and_rollback(modules, root, builds, store, tmp_pat
     changed = [moved if b["prefix"].endswith("openmpi-2.1.3") else b for b in builds]
     changed += [build(store, "cuda", "10.0.130"), build(store, "openmpi", "2.1.3", "10.0.130")]
     expected = [
-        "~ cuda: now loads cuda/10.0/10.0.130 instead of cuda/9.2/9.2.88.1",
         "+ cuda/10.0/10.0.130",
         f"+ {OPENMPI}: build for cuda/10.0/10.0.130",
         f"~ {OPENMPI}: build without CUDA moves from {store}/openmpi-2.1.3 to {moved['prefix']}",
     ]
-    expected = ["4 changes for users", *(f"  {line}" for line in expected)]
+    expected = ["3 changes for users", *(f"  {line}" for line in expected)]
     assert modules("diff", builds=changed)[1].splitlines() == expected
     assert generations.numbers(root) == [1]
     assert modules("publish", builds=changed)[1].splitlines()[1:] == expected[1:]
@@ -86,7 +85,7 @@ def test_publish_diff_history_and_rollback(modules, root, builds, store, tmp_pat
     } in changes
 
     assert modules("rollback")[1].startswith("Generation 1 is live\n")
-    assert "withdrawn" in (root / "current/cuda/10.0/10.0.130").read_text()
+    assert "withdrawn" in (root / "current/cuda/10.0.130").read_text()
     history = json.loads(modules("history", "--format", "json")[1])["generations"]
     assert [(each["live"], each["builds"]) for each in history] == [(True, 17), (False, 19)]
     assert "no generation came before 1" in modules("rollback")[2]
@@ -123,7 +122,7 @@ def test_a_removal_needs_its_flag(modules, root, builds, gone, line):
 def test_a_lost_alias_is_a_removal(root, builds):
     publish(root, builds, {"aliases": {"cuda/stable": CUDA_90}})
     with pytest.raises(StackopsError, match="- cuda/stable: was an alias of"):
-        publish(root, builds, allow_removals=False)
+        publish(root, builds, {"aliases": {}}, allow_removals=False)
 
 
 def test_missing_prefixes_stop_a_publish_and_a_rollback(root, tmp_path):
@@ -174,7 +173,7 @@ def test_links_follow_the_live_generation(root, builds, store, tmp_path):
     assert (apps / "chainer/4.1.0/python3.6.5_cuda9.1.85.3_cudnn7.0.5").is_dir()
     publish(root, small(tmp_path / "new"))
     assert os.readlink(apps / LINK).startswith(f"{tmp_path}/new")
-    assert sorted(os.listdir(apps)) == ["cuda", "openmpi"]
+    assert sorted(os.listdir(apps)) == [".stackops-roots", "cuda", "openmpi"]
     going_back.rollback(root)
     assert os.readlink(apps / LINK).startswith(str(store))
     publish(root, builds, apps=tmp_path / "elsewhere")

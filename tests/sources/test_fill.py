@@ -131,6 +131,16 @@ def test_pip_gives_another_pythons_wheel_and_an_sdist_without_running_it(site, m
     assert not ran.exists()
 
 
+@pytest.mark.parametrize("status", [401, 403, 429, 503])
+def test_an_index_that_refuses_is_not_one_without_the_file(site, monkeypatch, status):
+    site.recipe("app@1", "kept-1.tar.gz", b"kept", served=False, url=None, pypi=True)
+    with web_server(site.folder / "index") as index:
+        index.statuses["/kept/"] = status
+        monkeypatch.setenv("PIP_INDEX_URL", index.url)
+        found = site("fill", as_json=True)
+    assert f"answered HTTP {status}" in found.sources["kept-1.tar.gz"]["refusals"]["pip"]
+
+
 @needs_apt
 @pytest.mark.parametrize("listed", ["sources.list.d/main.sources", "sources.list"])
 def test_the_distribution_gives_a_file_by_its_checksum_under_any_name(site, listed):

@@ -10,6 +10,7 @@ from stackops.compat.facts import Facts
 from stackops.compat.judge import judge
 from stackops.compat.node import Gpu, Node
 from stackops.compat.stack import Stack
+from stackops.base.errors import StackopsError
 from stackops.stack.lock import read_lock
 from stackops.stack.select import from_environment, from_lock
 from support.made_stacks import environment, lock, spec
@@ -39,6 +40,13 @@ def test_before_spack_1_the_compiler_was_an_attribute(tmp_path):
     assert (nccl.compiler, nccl.cuda) == ("gcc@9.4.0", "12.4.0")
 
 
+def test_the_format_of_spack_1_3_is_read_and_a_later_one_asks_for_a_newer_stackops(tmp_path):
+    newer = {**CUDA, "provided_virtuals": [], "annotations": {"original_specfile_version": 6}}
+    assert read_lock(saved(tmp_path, lock([newer], number=8)))[0].version == "12.4.0"
+    with pytest.raises(StackopsError, match=r"format 9; stackops reads 4 to 8. Install a newer"):
+        read_lock(saved(tmp_path, lock([newer], number=9)))
+
+
 def test_included_environments_count(tmp_path):
     document = {**lock([GCC]), "include_concrete": {"/other": lock([CUDA])}}
     assert [each.name for each in from_lock(saved(tmp_path, document)).runtime] == ["gcc", "cuda"]
@@ -51,7 +59,7 @@ def test_included_environments_count(tmp_path):
         (json.dumps(lock([CUDA])).encode()[:90], "not valid JSON at line 1"),
         (b"\x7f\xff\xfe\x80", "not UTF-8"),
         (b"[1]", "is not a Spack lock"),
-        (json.dumps(lock([CUDA], number=9)).encode(), "format 9; stackops reads 4 to 7"),
+        (json.dumps(lock([CUDA], number=3)).encode(), "format 3; stackops reads 4 to 8"),
         (json.dumps(lock([CUPY])).encode(), "which is not in it"),
         (json.dumps(lock([{**CUDA, "version": 12.4}])).encode(), "where a name or version belongs"),
     ],

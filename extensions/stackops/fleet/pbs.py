@@ -18,6 +18,7 @@ from stackops.fleet.scheduler import (
     QueueFull,
     Scheduler,
     SchedulerError,
+    option_values,
     user,
 )
 
@@ -31,12 +32,17 @@ _CLOSED = {
 }
 _GONE = r"Unknown Job Id|Job has finished"
 _SELECT = re.compile(r"(?:^|,)select=([^,]*)")
+# The server refuses these beside a select, so they go into it.
+_OF_A_HOST = re.compile(
+    r"(?:^|,)((?:ncpus|ngpus|mem|vmem|mpiprocs|ompthreads|arch|aoe|host|vnode)=[^,]*)"
+)
+Record = dict[str, str]
 
 
-def _records(listing: str) -> dict[str, dict[str, str]]:
+def _records(listing: str) -> dict[str, Record]:
     """Each heading with its indented `name = value` lines, which continue after a tab."""
-    records: dict[str, dict[str, str]] = {}
-    record: dict[str, str] = {}
+    records: dict[str, Record] = {}
+    record: Record = {}
     for line in listing.replace("\n\t", "").splitlines():
         if line[:1].strip():
             record = records.setdefault(line.removeprefix("Job Id:").strip(), {})
@@ -46,10 +52,12 @@ def _records(listing: str) -> dict[str, dict[str, str]]:
     return records
 
 
-def _without_select(options: Sequence[str]) -> tuple[list[str], list[str] | None]:
-    """The other options, and the resources in the first chunk of the last select."""
+def _without_select(options: Sequence[str], gpus: int) -> tuple[list[str], list[str]]:
+    """The other options, and what to ask of each host. A select gives its first chunk."""
     kept: list[str] = []
-    chunk = None
+    loose: list[str] = []
+    # The cgroups hook hides from a job the GPUs that it did not ask for.
+    chunk = [f"ngpus={gpus}"] if gpus else []
     words = iter(options)
     for word in words:
         if not word.startswith("-l"):
@@ -57,11 +65,25 @@ def _without_select(options: Sequence[str]) -> tuple[list[str], list[str] | None
             continue
         resources = word[2:] or next(words, "")
         for select in _SELECT.findall(resources):
-            parts = select.partition("+")[0].split(":")
-            chunk = [p for p in parts if "=" in p and not p.startswith(("host=", "vnode="))]
-        if rest := _SELECT.sub("", resources).strip(","):
+            chunk = [part for part in select.partition("+")[0].split(":") if "=" in part]
+        loose += _OF_A_HOST.findall(resources)
+        if rest := _OF_A_HOST.sub("", _SELECT.sub("", resources)).strip(","):
             kept += ["-l", rest]
-    return kept, chunk
+    last = {part.partition("=")[0]: part for part in [*chunk, *loose]}
+    return kept, [part for name, part in last.items() if name not in ("host", "vnode")]
+
+
+def _host(name: str, vnodes: Sequence[Record]) -> HostState:
+    """A job asks for all GPUs of a host, so one closed vnode closes the host."""
+    closed, busy, gpus = None, False, 0
+    for vnode in vnodes:
+        states = [state.strip() for state in vnode.get("state", "").split(",")]
+        if not closed and (found := [_CLOSED[state] for state in _CLOSED if state in states]):
+            closed = ": ".join(filter(None, (found[0], vnode.get("comment"))))
+        busy = busy or states != ["free"] or "jobs" in vnode
+        count = vnode.get("resources_available.ngpus", "")
+        gpus += int(count) if count.isdecimal() else 0
+    return HostState(name, closed, busy, gpus)
 
 
 class Pbs(Scheduler):
@@ -76,26 +98,39 @@ class Pbs(Scheduler):
     }
 
     def hosts(self) -> list[HostState]:
-        found = []
-        listing = self.call(["pbsnodes", "-a"], harmless="Server has no node list")
-        for name, record in _records(listing).items():
-            states = [state.strip() for state in record.get("state", "").split(",")]
-            closed = next((_CLOSED[state] for state in _CLOSED if state in states), None)
-            if closed and (comment := record.get("comment")):
-                closed += f": {comment}"
-            gpus = record.get("resources_available.ngpus", "")
-            busy = states != ["free"] or "jobs" in record
-            host = record.get("resources_available.host", name)
-            found.append(HostState(host, closed, busy, int(gpus) if gpus.isdecimal() else 0))
-        return found
+        listing = self.call(["pbsnodes", "-a", "-v"], harmless="Server has no node list")
+        by_host: dict[str, list[Record]] = {}
+        for name, vnode in self._of_the_queue(_records(listing)).items():
+            by_host.setdefault(vnode.get("resources_available.host", name), []).append(vnode)
+        return [_host(name, vnodes) for name, vnodes in by_host.items()]
+
+    def _of_the_queue(self, vnodes: dict[str, Record]) -> dict[str, Record]:
+        """A site ties vnodes to a queue by `queue`, or by a resource that the queue asks for."""
+        if not (chosen := ["", *option_values(self.settings.options, "-q")][-1]):
+            return vnodes
+        queue = next(iter(_records(self.call(["qstat", "-Q", "-f", chosen])).values()), {})
+        if queue.get("queue_type", "").lower() != "execution":
+            return vnodes  # a routing queue can lead anywhere
+        name = chosen.partition("@")[0]
+        tie = name if any(vnode.get("queue") == name for vnode in vnodes.values()) else None
+        asked = {part.partition("=")[0] for part in _without_select(self.settings.options, 0)[1]}
+        labels = {
+            f"resources_available.{resource}": value
+            for key, value in queue.items()
+            for kind, _, resource in [key.partition(".")]
+            if kind == "default_chunk" and resource not in asked and value[:1].isalpha()
+        }
+        return {
+            key: vnode
+            for key, vnode in vnodes.items()
+            if vnode.get("queue") == tie
+            # A true-or-false resource that a vnode lacks is false.
+            and all(value in vnode.get(label, "False").split(",") for label, value in labels.items())
+        }
 
     def command(self, hosts: Sequence[HostState], script: Script, output: str) -> list[str]:
         names = tuple(host.name for host in hosts)
-        options, chunk = _without_select(self.options(hosts))
-        if chunk is None:
-            # The cgroups hook hides from a job the GPUs that it did not ask for.
-            gpus = min(host.gpus for host in hosts)
-            chunk = [f"ngpus={gpus}"] if gpus else []
+        options, chunk = _without_select(self.options(hosts), min(host.gpus for host in hosts))
         select = "+".join(":".join(["1", f"host={name}", *chunk]) for name in names)
         minutes, seconds = divmod(script.seconds, 60)
         walltime = f"walltime={minutes // 60:02}:{minutes % 60:02}:{seconds:02}"

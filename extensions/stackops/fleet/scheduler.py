@@ -80,6 +80,8 @@ class Scheduler(ABC):
     job_id: ClassVar[str]
     #: Characters that it does not take literally in the path of a job's output.
     expands: ClassVar[str] = ""
+    #: What a command says when it finds the queue full and starts to wait for room by itself.
+    retrying: ClassVar[str] = ""
 
     def __init__(self, settings: FleetSettings, job_name: str, folder: Path) -> None:
         if special := [character for character in self.expands if character in str(folder)]:
@@ -133,8 +135,14 @@ class Scheduler(ABC):
 
     def call(self, command: Sequence[str], harmless: str = "", folder: Path | None = None) -> str:
         """The command's stdout. It has not failed if all its complaints match `harmless`."""
+
+        def stop_retries(line: str) -> None:
+            if self.retrying and self.retrying in line:
+                raise QueueFull(line.strip())
+
+        env = self.environment(folder)
         try:
-            done = processes.run(command, CALL_SECONDS, cwd=folder, env=self.environment(folder))
+            done = processes.run(command, CALL_SECONDS, cwd=folder, env=env, on_line=stop_retries)
         except FileNotFoundError:
             raise BadRequest(
                 f"{command[0]} is not on PATH; run this where {self.title}'s commands are,"

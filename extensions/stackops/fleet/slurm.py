@@ -39,7 +39,8 @@ _ENDED = {
 # Reasons for waiting that no time will cure.
 _HOPELESS = re.compile(
     r"BadConstraints|Invalid(Account|QOS)|Partition(Config|Inactive|NodeLimit|TimeLimit)"
-    r"|DependencyNeverSatisfied|.*PerJob.*|.*requeued held"
+    r"|(QOS|Account)NotAllowed|QOSMin.*|.*Max.*Per(Job|Node).*|MaxMemPerLimit|DeadLine"
+    r"|Reservation(Deleted|Invalid)|DependencyNeverSatisfied|JobHeldAdmin|.*requeued held"
 )
 _ASKS_FOR_GPUS = ("--gres", "--gpus", "-G")
 
@@ -60,6 +61,7 @@ def _gpus(generic_resources: str) -> int:
 class Slurm(Scheduler):
     title = "Slurm"
     expands = "%\\"
+    retrying = "sleeping and retrying"
     job_id = r"^(?:Submitted batch job )?(\d+)(?:;\S+)?\s*$"
     errors: ClassVar[Mapping[type[SchedulerError], str]] = {
         QueueFull: r"(Max|Grp)SubmitJob|temporarily unable to accept job",
@@ -82,22 +84,25 @@ class Slurm(Scheduler):
         named = option_values(self.settings.options, "-p", "--partition")
         chosen = [os.environ.get("SBATCH_PARTITION", ""), *named][-1]
         scope = f"--partition={chosen}" if chosen else "--all"
-        listing = ["sinfo", "--noheader", "--Node", scope, "--format=%N|%T|%P|%G|%E"]
-        found: dict[str, HostState] = {}
-        for line in self.call([*listing, *self._clusters()]).splitlines():
-            if len(fields := line.strip().split("|", 4)) < 5:
-                continue
-            name, state, partition, resources, reason = fields
-            is_default = partition.endswith("*")
-            if is_default or name not in found:  # a node has a line for each of its partitions
-                found[name] = HostState(
-                    name,
-                    _unavailable(state.lower(), reason),
-                    busy=state.lower() != "idle",
-                    gpus=_gpus(resources),
-                    partition=None if chosen or is_default else partition,
-                )
-        return list(found.values())
+        listing = ["sinfo", "--noheader", "--Node", scope, "--format=%N|%T|%P|%a|%G|%E"]
+        lines = self.call([*listing, *self._clusters()]).splitlines()
+        rows = [row for line in lines if len(row := line.strip().split("|", 5)) == 6]
+        # A node has a row for each of its partitions. An open one is best, and then the default.
+        ranked = sorted(rows, key=lambda row: (row[3] != "up", not row[2].endswith("*")))
+        best = {row[0]: row for row in reversed(ranked)}
+        found = []
+        for name in dict.fromkeys(row[0] for row in rows):
+            _, state, partition, availability, resources, reason = best[name]
+            closed = f"its partition {partition.rstrip('*')} takes no jobs (state {availability})"
+            host = HostState(
+                name,
+                _unavailable(state.lower(), reason) or (None if availability == "up" else closed),
+                busy=state.lower() != "idle",
+                gpus=_gpus(resources),
+                partition=None if chosen or partition.endswith("*") else partition,
+            )
+            found.append(host)
+        return found
 
     def command(self, hosts: Sequence[HostState], script: Script, output: str) -> list[str]:
         names = tuple(host.name for host in hosts)

@@ -66,10 +66,13 @@ class Ledger:
         self._origins: list[str] = []
         #: The directories for links that belong to those of them that still exist.
         self._foreign: list[str] = []
+        #: The directories outside this root in which it has registered.
+        self._shared: set[str] = set()
         if self.path.exists():
             noted = _FORMAT.read(self.path)
             self.links, self.folders = noted["links"], set(noted["folders"])
             self._origins, self._foreign = noted.get("origins", []), noted.get("foreign", [])
+            self._shared = set(noted.get("shared", []))
             self._leave(noted.get("root") or _first_home(root))
         if self._unsaved.is_symlink():
             made = generations.read_if_intact(root, int(os.readlink(self._unsaved)))
@@ -105,7 +108,8 @@ class Ledger:
 
     def save(self) -> None:
         fields = {"root": str(self.root), "origins": self._origins, "foreign": self._foreign}
-        text = _FORMAT.text({**fields, "links": self.links, "folders": sorted(self.folders)}, None)
+        places = {"folders": sorted(self.folders), "shared": sorted(self._shared)}
+        text = _FORMAT.text({**fields, "links": self.links, **places}, None)
         if not self.path.exists() or self.path.read_bytes() != text.encode():
             files.write_whole(self.path, text, files.READABLE)
         self._unsaved.unlink(missing_ok=True)
@@ -126,6 +130,9 @@ class Ledger:
             return replace(entry, prefix=real(entry.prefix or ""), environment=changes)
         return entry
 
+    def _mark_in(self, apps: Path) -> Path:
+        return apps / _USERS / str(self.root).replace("/", "_")[-200:]
+
     def _wanted_by_others(self, apps: Path) -> dict[str, str]:
         """The links of the other roots that share this directory. Registers this root there."""
         if _is_below(str(apps), str(self.root)):
@@ -134,7 +141,7 @@ class Ledger:
         files.make_public_directories(users)
         roots = {Path(os.readlink(link)) for link in users.iterdir() if link.is_symlink()}
         if self.root not in roots:
-            files.replace_link(users / str(self.root).replace("/", "_")[-200:], str(self.root))
+            files.replace_link(self._mark_in(apps), str(self.root))
         wanted: dict[str, str] = {}
         for other in (root for root in roots if root.resolve() != self.root.resolve()):
             with suppress(StackopsError):
@@ -188,6 +195,12 @@ class Ledger:
             if self.made(link) and os.readlink(link) == prefix
         }
         self._remove_all_but({**wanted, **shared})
+        for earlier in self._shared - {str(apps)}:
+            with suppress(OSError):
+                self._mark_in(Path(earlier)).unlink()
+                os.rmdir(Path(earlier, _USERS))
+                os.rmdir(earlier)
+        self._shared = set() if _is_below(str(apps), str(self.root)) else {str(apps)}
         pending = dict(self._to_make({**wanted, **shared}, generation.tree, apps))
         for link, prefix in pending.items():
             self.links.setdefault(link, []).append(prefix)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from stackops.sources.record import DOWNLOAD_SECONDS, NotObtained, Source
 
 _SILENCE_S = 15
 _FAILURES_THAT_MEAN_UNREACHABLE = 2
+# 404 is how an index says that it has no such project.
+_REFUSAL = re.compile(r"\b(?!404)([45]\d\d) (?:Client Error|Server Error|error responses)")
 
 # pip saves a source archive only after its build backend has told its name. That would run
 # setup.py, which for old archives fails on today's Python, so this answers for the backend.
@@ -90,6 +93,7 @@ def _run(folder: Path, sha256: str, name: str, version: str, options: list[str])
         *(*_pip(), "download", "--requirement", str(folder / "requirements.txt"), *options),
         *("--dest", str(folder / "files"), "--no-deps", "--ignore-requires-python"),
         *("--no-cache-dir", "--no-input", "--disable-pip-version-check"),
+        "-vv",  # only then does pip say how the index answered
         *("--retries=1", f"--timeout={_SILENCE_S}"),
     ]
     settings = {
@@ -99,7 +103,14 @@ def _run(folder: Path, sha256: str, name: str, version: str, options: list[str])
         "PIP_REQUIRE_VIRTUALENV": "0",
         "SETUPTOOLS_USE_DISTUTILS": "stdlib",
     }
-    return processes.run(command, DOWNLOAD_SECONDS, env={**os.environ, **settings}).stderr
+    env = {**os.environ, **settings}
+    return processes.run(command, DOWNLOAD_SECONDS, env=env, stderr="merge").stdout
+
+
+def _advice(status: str) -> str:
+    if status in ("401", "403", "407"):
+        return "check the credentials in pip's configuration"
+    return "try again later"
 
 
 class PipIndex:
@@ -118,6 +129,8 @@ class PipIndex:
         with tempfile.TemporaryDirectory(prefix="pip-", dir=self._scratch) as name:
             log = _run(Path(name), str(source.sha256), *request)
             file = next(Path(name, "files").glob("*"), None)
+            if file is None and (refusal := _REFUSAL.search(log)):
+                raise NotObtained(f"the index answered HTTP {refusal[1]}; {_advice(refusal[1])}")
             if file is None and "Retrying" in log:
                 self._failed_connections += 1
                 raise NotObtained("the index is unreachable")

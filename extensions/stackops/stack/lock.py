@@ -11,7 +11,7 @@ from stackops.base.errors import StackopsError
 from stackops.compat.build import Build, Variant
 from stackops.compat.roles import TOOLKIT
 
-OLDEST_FORMAT, NEWEST_FORMAT = 4, 7
+OLDEST_FORMAT, NEWEST_FORMAT = 4, 8
 _NOT_VARIANTS = {"cflags", "cppflags", "cxxflags", "fflags", "ldflags", "ldlibs", "patches"}
 _LANGUAGES = {"c", "cxx", "fortran"}
 
@@ -114,13 +114,17 @@ class _Graph:
         return tuple(map(self.build, dict.fromkeys([*self.roots, *self.specs])))
 
 
+class _TooNew(StackopsError):
+    """The same Spack would write the same format again."""
+
+
 def _check_format(lock: Any, path: Path) -> None:
     meta = lock.get("_meta") if isinstance(lock, dict) else None
     if not isinstance(meta, dict) or meta.get("file-type") != "spack-lockfile":
         raise StackopsError(f"{path} is not a Spack lock")
     number = meta.get("lockfile-version")
     if number not in range(OLDEST_FORMAT, NEWEST_FORMAT + 1):
-        raise StackopsError(
+        raise (_TooNew if isinstance(number, int) and number > NEWEST_FORMAT else StackopsError)(
             f"{path} has lock format {number}; stackops reads {OLDEST_FORMAT} to {NEWEST_FORMAT}"
         )
 
@@ -140,6 +144,8 @@ def read_lock(path: Path) -> tuple[Build, ...]:
         lock = files.read_json(path)
         _check_format(lock, path)
         return _Graph(lock).builds()
+    except _TooNew as error:
+        raise StackopsError(f"{error}. Install a newer stackops.") from None
     except StackopsError as error:
         problem = str(error)
     except KeyError as error:

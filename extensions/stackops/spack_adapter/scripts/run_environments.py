@@ -67,11 +67,9 @@ def describe(spec: Any) -> dict[str, Any]:
 def main(folder: str, *hashes: str) -> None:
     with spack.environment.Environment(folder) as environment:
         # The store also has the builds that `apply` has yet to add to the environment.
-        known = [*environment.all_specs(), *spack.store.STORE.db.query()]
-        specs = {spec.dag_hash(): spec for spec in known if spec.dag_hash() in hashes}.values()
-        found = {
-            spec.dag_hash(): describe(spec) for spec in specs if spec.external or spec.installed
-        }
+        known = [*(s for s in environment.all_specs() if s.external), *spack.store.STORE.db.query()]
+        specs = {spec.dag_hash(): spec for spec in known if spec.dag_hash() in hashes}
+        found = {digest: describe(spec) for digest, spec in specs.items()}
     print(json.dumps(found))
 
 

@@ -7,6 +7,7 @@ import json
 import sys
 
 import spack.environment
+import spack.store
 
 environment = spack.environment.Environment(sys.argv[1])
 spack.environment.activate(environment)
@@ -17,6 +18,7 @@ available: dict[str, bool] = {}
 while pending:
     spec = pending.pop()
     if spec.dag_hash() not in available:
-        available[spec.dag_hash()] = found = bool(spec.external or spec.installed)
+        installed = spack.store.STORE.db.get_by_hash(spec.dag_hash(), installed=True)
+        available[spec.dag_hash()] = found = bool(spec.external or installed)
         pending += spec.dependencies(deptype=("link", "run")) if found else spec.dependencies()
 print(json.dumps(available))
