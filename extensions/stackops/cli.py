@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NoReturn
 
 from stackops import __version__
@@ -31,6 +32,7 @@ COMMANDS = {
     "init": "create an environment for your own site",
     "completion": "print the script for tab completion in bash or zsh",
 }
+_NOT_THIS_NODE = ("--from", "--site", "--driver", "--gpu", "--guard", "--help", "-h")
 
 
 def command_parser(name: str) -> Parser:
@@ -74,8 +76,14 @@ def _dispatch(words: Sequence[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise unknown_value("command", name, COMMANDS)
-    args = command_parser(name).parse_args(rest)
-    return int(args.handler(args))
+    with ExitStack() as running:
+        # nvidia-smi takes as long as loading the program does, so both happen at once.
+        if name == "verify" and not any(word.startswith(_NOT_THIS_NODE) for word in rest):
+            from stackops.nodes.live import head_start
+
+            running.enter_context(head_start())
+        args = command_parser(name).parse_args(rest)
+        return int(args.handler(args))
 
 
 def _abandon_stdout() -> None:

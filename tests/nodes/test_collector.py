@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from stackops.nodes import collector, live
+from stackops.nodes import collector
 from stackops.nodes.texts import parse_node
 from support import tools
 from support.nodes_made import V100, smi_xml, stand_in_smi
@@ -141,10 +141,10 @@ def test_the_toolkit_behind_a_wrapper_script(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     (tmp_path / "12.4" / "include").mkdir(parents=True)
     (tmp_path / "12.4" / "include" / "cuda.h").touch()
-    found = live.toolkit_on_path()
+    found = toolkit_on_path()
     assert (found.version, found.prefix) == ("12.4.131", tmp_path / "12.4")
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert live.toolkit_on_path() is None
+    assert toolkit_on_path() is None
 
 
 def test_the_script_carries_its_time_limit(stackops):

@@ -10,7 +10,6 @@ from stackops.compat.facts import Facts
 from stackops.compat.judge import judge
 from stackops.compat.node import Gpu, Node
 from stackops.compat.stack import Stack
-from stackops.base.errors import StackopsError
 from stackops.stack.lock import read_lock
 from stackops.stack.select import from_environment, from_lock
 from support.made_stacks import environment, lock, spec

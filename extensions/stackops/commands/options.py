@@ -58,7 +58,7 @@ def stack_on_path(nodes: Sequence[Node] = ()) -> Stack:
         live = nodes[0].origin == "live"
         found = {(live and n.nvcc.build) or n.nvcc.series for n in nodes if n.nvcc}
     else:
-        from stackops.nodes.live import toolkit_on_path
+        from stackops.spack_adapter.toolkits import toolkit_on_path
 
         found = {here.version} if (here := toolkit_on_path()) else found
     if len(found) > 1:

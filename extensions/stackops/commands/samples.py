@@ -48,7 +48,7 @@ def _original(args: argparse.Namespace) -> samples.Original:
         return samples.in_stack(stack)
     if loaded := os.environ.get("NVSDKCUDA_ROOT"):
         return samples.Original(Path(loaded))
-    from stackops.nodes.live import toolkit_on_path
+    from stackops.spack_adapter.toolkits import toolkit_on_path
 
     if toolkit := toolkit_on_path():
         return samples.in_stack(select.toolkit_stack(toolkit.version, str(toolkit.prefix)))

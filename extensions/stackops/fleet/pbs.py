@@ -125,7 +125,9 @@ class Pbs(Scheduler):
             for key, vnode in vnodes.items()
             if vnode.get("queue") == tie
             # A true-or-false resource that a vnode lacks is false.
-            and all(value in vnode.get(label, "False").split(",") for label, value in labels.items())
+            and all(
+                value in vnode.get(label, "False").split(",") for label, value in labels.items()
+            )
         }
 
     def command(self, hosts: Sequence[HostState], script: Script, output: str) -> list[str]:

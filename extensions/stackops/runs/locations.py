@@ -11,7 +11,7 @@ from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
-from stackops.nodes.live import toolkit_on_path
+from stackops.spack_adapter.toolkits import toolkit_on_path
 
 
 def prefix_of(build: Build) -> Path | None:

@@ -65,6 +65,11 @@ def inspect_nvcc(nvcc: Path) -> Toolkit | None:
     return Toolkit(_release(prefix, build if build.startswith(series) else series), prefix)
 
 
+def toolkit_on_path() -> Toolkit | None:
+    program = shutil.which("nvcc")
+    return inspect_nvcc(Path(program)) if program else None
+
+
 def inspect_gcc(search_path: str | None = None) -> Compiler | None:
     """The gcc and g++ on a search path, and gfortran if it is of the same release."""
     version, programs = "", {}
