@@ -70,7 +70,7 @@ def measure() -> Iterator[Ratio]:
         ours, peer = side_by_side(
             [STACKOPS, "verify", "--cuda", "12.4"], ["nvidia-smi", "-q", "-x"], runs=15
         )
-        yield Ratio("verify --cuda V on this node", ours, peer, "nvidia-smi -q -x", at_most=3)
+        yield Ratio("verify --cuda V on this node", ours, peer, "nvidia-smi -q -x", at_most=1.5)
     else:
         print("nodes: no nvidia-smi here, so the live check is not measured", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
