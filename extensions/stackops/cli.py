@@ -1,133 +1,31 @@
-"""The `stackops` command: choose a subcommand, run it, and turn errors into exit statuses."""
+"""The `stackops` command. It imports nearly nothing until a live check has started its probes."""
 
 from __future__ import annotations
 
 import gc
-import importlib
-import os
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import NoReturn
 
-from stackops import __version__
-from stackops.base import messages, wrapping
-from stackops.base.errors import StackopsError, unknown_value
-from stackops.commands import BAD_INPUT, CLOSED_PIPE, INTERRUPTED
-from stackops.commands.parser import Parser, parser_of
+from stackops.nodes import probes
 
-COMMANDS = {
-    "verify": "check that a software stack works on your nodes, and if not, say why",
-    "audit": "list the GPU code in binaries, and say which GPUs can run it",
-    "plan": "plan a change of CUDA, driver, system or GPU, without changing anything",
-    "apply": "carry out a saved plan, or undo it",
-    "modules": "publish, list, compare and roll back modules",
-    "tables": "print the tables of builds by CUDA release",
-    "fleet": "check many nodes through a scheduler or ssh",
-    "guard": "print a script that keeps jobs off failing nodes (NHC, Slurm, Grid Engine, PBS)",
-    "collect": "save what this node reports about itself",
-    "samples": "make a private, buildable copy of the CUDA samples",
-    "preflight": "say all that this host lacks for an install, before anything is built",
-    "mirror": "list, download and add the sources that an install needs",
-    "init": "create an environment for your own site",
-    "completion": "print the script for tab completion in bash or zsh",
-}
 _NOT_THIS_NODE = ("--from", "--site", "--driver", "--gpu", "--guard", "--help", "-h")
 
 
-def command_parser(name: str) -> Parser:
-    """Only the chosen subcommand is imported. `completion` gets the others through `parsers`."""
-    parser = parser_of(name, importlib.import_module(f"stackops.commands.{name}"))
-    parser.set_defaults(parsers=lambda: map(command_parser, COMMANDS))
-    return parser
-
-
-def _overview() -> str:
-    def wrapped(text: str, lead: str = "") -> str:
-        return "\n".join(wrapping.wrap(text, wrapping.width_of(sys.stdout), lead))
-
-    commands = (wrapped(summary, f"  {name:<11} ") for name, summary in COMMANDS.items())
-    parts = [
-        "usage: stackops [--version | --extension-path] COMMAND [--help] ...",
-        wrapped("Verify, publish and upgrade a CUDA software stack."),
-        "\n".join(["commands:", *commands]),
-        wrapped("print the directory to add to Spack's config:extensions", "  --extension-path  "),
-        wrapped("0 ok or warn, 1 fail, 2 bad input, 3 could not be checked", "exit status: "),
-        "example:\n  stackops verify -e abci --site",
-    ]
-    return "\n\n".join(parts)
-
-
-def _dispatch(words: Sequence[str]) -> int:
-    if not words:
-        print(_overview(), file=sys.stderr)
-        return BAD_INPUT
-    name, *rest = words
-    if name in ("-h", "--help"):
-        print(_overview())
-        return 0
-    if name in ("-V", "--version"):
-        print(f"stackops {__version__}")
-        return 0
-    if name == "--extension-path":
-        from stackops.base import paths
-
-        print(paths.ROOT / "extensions" / "spack-stackops")
-        return 0
-    if name not in COMMANDS:
-        raise unknown_value("command", name, COMMANDS)
-    with ExitStack() as running:
-        # nvidia-smi takes as long as loading the program does, so both happen at once.
-        if name == "verify" and not any(word.startswith(_NOT_THIS_NODE) for word in rest):
-            from stackops.nodes.live import head_start
-
-            running.enter_context(head_start())
-        args = command_parser(name).parse_args(rest)
-        return int(args.handler(args))
-
-
-def _abandon_stdout() -> None:
-    """Keep Python from failing again when it flushes at exit."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _refuse(message: str, words: Sequence[str]) -> int:
-    _abandon_stdout()
-    # Guards and fleet take the last line of these formats' stderr as the reason.
-    formats = {word.removeprefix("--format=") for word in words}
-    if "prometheus" in formats:
-        from stackops.report.as_prometheus import of_bad_input
-
-        print(of_bad_input(), end="")
-    messages.error(message, wrapped=not formats & {"line", "json", "--guard"})
-    return BAD_INPUT
-
-
-def main(words: Sequence[str]) -> int:
+def main(words: list[str]) -> int:
     """Run `stackops WORDS` and return its exit status."""
-    if reconfigure := getattr(sys.stdout, "reconfigure", None):
-        reconfigure(errors="backslashreplace")
+    # nvidia-smi takes as long as loading the program does, so both happen at once.
+    if words[:1] == ["verify"] and not any(word.startswith(_NOT_THIS_NODE) for word in words):
+        probes.start_early()
     try:
-        status = _dispatch(words)
-        sys.stdout.flush()
-    except StackopsError as error:
-        return _refuse(str(error), words)
-    except BrokenPipeError:
-        _abandon_stdout()
-        return CLOSED_PIPE
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        return _refuse(f"{place}{error.strerror or error}", words)
-    except KeyboardInterrupt:
-        messages.progress("interrupted")
-        return INTERRUPTED
-    return status
+        from stackops.commands.dispatch import run_command
+
+        return run_command(words)
+    finally:
+        probes.stop_unused()
 
 
-def run() -> NoReturn:
-    # Most runs last a fraction of a second, in which the collector's passes find nothing.
+def run() -> None:
+    # Most runs last a fraction of a second, in which the garbage collector's passes find nothing.
     gc.set_threshold(100_000)
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

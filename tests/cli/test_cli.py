@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from stackops import __version__, cli
+from stackops import __version__
+from stackops.commands import dispatch
 from stackops.spack_adapter import process
 from support.docs import all_parsers
 
@@ -16,9 +17,9 @@ WHAT_IF = ("verify", "--cuda", "13.0", "--driver", "580.82.07", "--gpu", "V100")
 COMMAND = (sys.executable, "-m", "stackops")
 
 
-@pytest.mark.parametrize("name", cli.COMMANDS)
+@pytest.mark.parametrize("name", dispatch.COMMANDS)
 def test_every_help_has_an_example_that_parses(name):
-    top = cli.command_parser(name)
+    top = dispatch.command_parser(name)
     for parser in all_parsers(top):
         examples = re.findall(rf"stackops {name}\b([^|>#)\n]*)", parser.epilog or "")
         assert examples, parser.prog

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from stackops import cli
 from stackops.base import paths
+from stackops.commands import dispatch
 
 SOURCES = {
     str(path.relative_to(paths.PACKAGE)): path.read_text() for path in paths.PACKAGE.rglob("*.py")
@@ -28,7 +28,7 @@ def test_argparse_ends_in_the_commands():
     assert [n for n in files_with(r"(import|from) argparse") if not n.startswith(entries)] == []
 
 
-@pytest.mark.parametrize("command", cli.COMMANDS)
+@pytest.mark.parametrize("command", dispatch.COMMANDS)
 def test_no_module_imports_a_command(command):
     """cli.py loads the commands by name, so such an import could close a hidden circle."""
     pattern = rf"stackops\.commands(\.{command}\b| import [\w, ]*\b{command}\b)"

@@ -2,8 +2,7 @@ from argparse import ArgumentTypeError
 
 import pytest
 
-from stackops import cli
-from stackops.commands import values
+from stackops.commands import dispatch, values
 
 
 @pytest.mark.parametrize(
@@ -20,7 +19,9 @@ def test_other_times_are_refused(text):
 
 
 def test_every_time_limit_is_read_alike():
-    parsers = (p for name in cli.COMMANDS for p in cli.command_parser(name).with_subcommands())
+    parsers = (
+        p for name in dispatch.COMMANDS for p in dispatch.command_parser(name).with_subcommands()
+    )
     arguments = (argument for parser in parsers for argument in parser.arguments)
     assert {a.type for a in arguments if "time" in a.dest or a.dest == "deadline"} == {
         values.seconds

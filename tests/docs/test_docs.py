@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from stackops import cli
+from stackops.commands import dispatch
 from support import docs, examples
 
 REFRESH = "run: python tests/refresh_docs.py"
@@ -61,7 +61,7 @@ def test_commands_that_cannot_run_here_at_least_parse(page):
                 break
             words.append(word)
         if "--help" not in words:
-            assert cli.command_parser(name).parse_args(words).handler
+            assert dispatch.command_parser(name).parse_args(words).handler
 
 
 def anchors(page):

@@ -10,6 +10,7 @@ import pytest
 
 from stackops import cli
 from stackops.base import paths
+from stackops.commands import dispatch
 from stackops.nodes.collector import no_answer
 from support import made_binaries, module_stack, nodes_made
 
@@ -98,9 +99,9 @@ def faults(text, width):
 def test_answers_errors_and_help_fit(run, monkeypatch, columns, width):
     monkeypatch.setenv("COLUMNS", columns)
     lines = COMMAND_LINES.strip().splitlines()
-    assert {line.split()[0] for line in lines} >= set(cli.COMMANDS)
+    assert {line.split()[0] for line in lines} >= set(dispatch.COMMANDS)
     actions = dict.fromkeys(" ".join(line.split()[:2]) for line in lines if line[0] == "m")
-    helps = [f"{words} --help" for words in ("", *cli.COMMANDS, *actions)]
+    helps = [f"{words} --help" for words in ("", *dispatch.COMMANDS, *actions)]
     found = {}
     for line in (*lines, *helps):
         text = run(line)

@@ -2,8 +2,8 @@
 
 import argparse
 
-from stackops import cli
 from stackops.base import paths
+from stackops.commands import dispatch
 
 MANUAL = sorted((paths.ROOT / "docs").glob("*.md"))
 PAGES = [paths.ROOT / "README.md", paths.ROOT / "CHANGELOG.md", *MANUAL]
@@ -49,6 +49,8 @@ def _section(parser):
 
 
 def commands_page():
-    parsers = [each for name in cli.COMMANDS for each in all_parsers(cli.command_parser(name))]
+    parsers = [
+        each for name in dispatch.COMMANDS for each in all_parsers(dispatch.command_parser(name))
+    ]
     written = COMMANDS_PAGE.read_text().partition(_GENERATED)[0]
     return written + _GENERATED + "\n" + "\n\n".join(map(_section, parsers)) + "\n"

@@ -87,9 +87,6 @@ class Child:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         with self._watchdog:
             self._cleanup.close()
             self._watchdog.kill()

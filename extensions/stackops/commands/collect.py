@@ -14,7 +14,7 @@ from pathlib import Path
 from stackops.base import files, messages
 from stackops.base.errors import StackopsError, printable
 from stackops.commands import values
-from stackops.nodes import collector, live
+from stackops.nodes import collector, probes
 
 EXAMPLE = """\
   stackops collect > g0001.txt
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     if args.script:
         text = collector.script(seconds or collector.PROBE_SECONDS)
     else:
-        text = printable(live.collect(seconds))
+        text = printable(probes.Run(seconds).report())
         if not collector.is_whole(text):
             raise StackopsError("the collector was stopped before its report was complete")
     if args.out in (None, "-"):

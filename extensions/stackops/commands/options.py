@@ -157,14 +157,15 @@ def chosen_nodes(
     if choice.saved:
         from stackops.nodes.saved_output import read_nodes
 
-        nodes = read_nodes(choice.saved, facts)
+        nodes, site = read_nodes(choice.saved, facts), site_of(folder)
     elif choice.site or (prefer_site and has_site_file(folder)):
         return _site_nodes(folder, facts)
     else:
         from stackops.nodes.live import this_node
 
+        site = site_of(folder)  # while nvidia-smi runs
         nodes = [this_node(facts)]
-    return site.with_groups(nodes, facts) if (site := site_of(folder)) else nodes
+    return site.with_groups(nodes, facts) if site else nodes
 
 
 def add_solve_timeout(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from stackops.nodes import probes
+
 FORMAT = 1
 HEADER_START = "## stackops node report, format "
 HEADER = f"{HEADER_START}{FORMAT}"
@@ -15,7 +17,7 @@ _PROBE, _STATUS = "## probe ", "## status "
 FILE_NAME = "node.txt"
 PROBE_SECONDS = 20
 
-SCRIPT = Path(__file__).with_name("collect.sh")
+SCRIPT = Path(probes.SCRIPT)
 
 
 def script(seconds: int = PROBE_SECONDS) -> str:

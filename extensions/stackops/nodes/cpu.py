@@ -18,7 +18,6 @@ def microarchitecture(cpuinfo: str, machine: str) -> str | None:
     features |= {"sse3"} if "pni" in features else set()  # Linux's name for it
     if machine not in TARGETS:
         return None
-    family = [target for target in TARGETS.values() if target.family == TARGETS[machine]]
     if machine.startswith("ppc64"):
         name = fields.get("cpu", "").lower()[:7].rstrip(" ,ne(") + machine[5:]
         return name if name in TARGETS else machine
@@ -28,12 +27,13 @@ def microarchitecture(cpuinfo: str, machine: str) -> str | None:
     part = fields.get("CPU part")
     fitting = [
         target
-        for target in family
+        for target in TARGETS.values()
         if target.features <= features
         and (
             # On Arm, the generic levels list no features, so they say nothing about a CPU.
             target.vendor in (vendor, "generic") if vendor else part and target.cpu_part == part
         )
+        and target.family.name == machine
     ]
     if not fitting:
         return None
