@@ -1,9 +1,10 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from stackops.base.errors import StackopsError
 from stackops.base.ranges import expand, fold
+from support.seeded import seeded
 
 
 @pytest.mark.parametrize(
@@ -22,7 +23,7 @@ def test_fold(names, folded):
     assert fold(names) == folded
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@seeded
 @given(st.sets(st.from_regex(r"[ab][0-2]{0,3}(-x|n[01])?", fullmatch=True), min_size=1))
 def test_folding_loses_and_invents_no_name(names):
     assert sorted(expand(fold(names))) == sorted(names)

@@ -15,6 +15,7 @@ from stackops.binaries import elf, scan
 from stackops.binaries.span import Span
 from support import made_binaries as made
 from support.made_binaries import container, library, ptx, sass
+from support.seeded import seeded
 
 VOLTA = container(sass(60), sass(70), ptx(70, (6, 1)))
 
@@ -176,7 +177,7 @@ def samples(tmp_path_factory, volta):
     return folder, [VOLTA, volta.read_bytes(), *((folder / name).read_bytes() for name in "oaw")]
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=600)
+@settings(seeded, max_examples=600)
 @given(st.data())
 def test_no_damage_gives_a_traceback_or_a_hang(samples, data):
     folder, originals = samples

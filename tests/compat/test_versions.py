@@ -1,10 +1,10 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from stackops.compat import versions
+from support.seeded import seeded
 
-seeded = settings(derandomize=True, database=None, deadline=None)
 numbers = st.lists(st.integers(0, 200), min_size=1, max_size=4)
 
 

@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,16 +13,20 @@ import pytest
 from stackops.fleet import guard
 from support.cluster import running, wait_for
 from support.fleet_made import smi, write_environment
-from support.runs_stacks import write_program
+from support.runs_stacks import package, write_lock, write_program
 
 HOST = os.uname().nodename
-LOST = "gpu-missing: 3 of 4 GPUs: site.yaml lists 4 for this node"
+SHORT = HOST.partition(".")[0]
+LOST = "gpu-missing: only 3 of 4 GPUs work; site.yaml lists 4 for this node"
+OURS = "stackops: a: b"
+DRAIN, RESUME = f"State=DRAIN Reason={OURS}", "State=RESUME"
 
 
-def with_verify(kind, line, folder):
-    """The script, with a stand-in for verify that prints `line` and for Slurm's commands."""
+def with_verify(kind, line, folder, **options):
+    """The script, with a stand-in for verify that prints `line`, and `folder` first on PATH."""
     (folder / "line").write_text(line)
-    text = guard.script(kind, []).replace("PATH=", f"PATH={folder}:", 1)
+    write_program(folder / "logger", "")
+    text = guard.script(kind, [], **options).replace("\nPATH=", f"\nPATH={folder}:", 1)
     path = folder / "guard"
     path.write_text(
         text.replace("stackops_verify() {", f"stackops_verify() {{ cat {folder}/line; return;")
@@ -28,51 +34,119 @@ def with_verify(kind, line, folder):
     return path
 
 
+@pytest.fixture
+def slurm(tmp_path):
+    """Runs the guard on g1 with stand-ins for Slurm: its status, its log and its change."""
+
+    def run(line, node, others=(), refuses=False, variables=(), **options):
+        listed = [f"gpu|g1|{node}"] * bool(node) + [f"gpu|h{n}|{s}" for n, s in enumerate(others)]
+        (tmp_path / "nodes").write_text("".join(f"{row}\n" for row in listed))
+        updated = tmp_path / "updated"
+        updated.write_text("")
+        write_program(tmp_path / "sinfo", f"cat {tmp_path}/nodes")
+        write_program(tmp_path / "scontrol", "exit 1" if refuses else f'echo "$*" >>{updated}')
+        done = subprocess.run(
+            ["/bin/sh", with_verify("slurm", line, tmp_path, **options)],
+            env={"SLURMD_NODENAME": "g1", **dict(variables)},
+            capture_output=True,
+            text=True,
+        )
+        change = updated.read_text().removeprefix("update NodeName=g1 ").strip()
+        return done.returncode, done.stderr, change or None
+
+    return run
+
+
 @pytest.mark.parametrize(
     ("line", "node", "update"),
     [
-        ("fail a: b", "mixed|none", "State=DRAIN Reason=stackops: a: b"),
-        ("fail a: b", "draining|stackops: a: b", None),
-        ("fail a: b", "drained|stackops: c: d", "State=DRAIN Reason=stackops: a: b"),
+        ("fail a: b", "mixed|none", DRAIN),
+        ("fail a: b", f"draining|{OURS}", None),
+        ("fail a: b", "drained|stackops: c: d", DRAIN),
         ("fail a: b", "drained|new fan", None),
         ("fail a: b", "down*|Not responding", None),
-        ("fail a: b", "", None),
         ('fail a: it\'s `b` "$c"\033', "idle|none", "State=DRAIN Reason=stackops: a: its b c"),
-        ("ok supported: x", "drained|stackops: a: b", "State=UNDRAIN"),
-        ("warn a: b", "draining|stackops: a: b", "State=UNDRAIN"),
+        ("ok supported: x", f"drained|{OURS}", RESUME),
+        ("ok supported: x", f"down|{OURS}", RESUME),
+        ("notice a: b", f"draining|{OURS}", RESUME),
+        ("notice a: b", "idle|none", None),
         ("ok supported: x", "drained|new fan; was stackops: a", None),
         ("ok supported: x", "drained|fan:stackops: a", None),
-        ("ok supported: x", "down|stackops: a: b", None),
         ("unknown a: b", "idle|none", None),
-        ("unknown a: b", "drained|stackops: a: b", None),
+        ("unknown a: b", f"drained|{OURS}", None),
         ("stackops: error: unknown environment", "idle|none", None),
-        ("", "drained|stackops: a: b", None),
+        ("", f"drained|{OURS}", None),
     ],
 )
-def test_slurm_touches_only_its_own_nodes(tmp_path, line, node, update):
-    write_program(tmp_path / "sinfo", f"echo '{node}'")
-    write_program(tmp_path / "scontrol", f'echo "$*" >{tmp_path}/updated')
-    write_program(tmp_path / "logger", "")
-    script = with_verify("slurm", line, tmp_path)
-    subprocess.run(
-        ["/bin/sh", script], env={"SLURMD_NODENAME": "g1"}, check=True, capture_output=True
+def test_slurm_touches_only_its_own_nodes(slurm, line, node, update):
+    assert slurm(line, node)[::2] == (0, update)
+
+
+@pytest.mark.parametrize(
+    ("size", "closed", "share", "drains"),
+    [(2, 0, 10, True), (19, 1, 10, False), (20, 1, 10, True), (20, 2, 10, False), (4, 1, 50, True)],
+)
+def test_a_guard_stops_at_its_share_of_a_partition(slurm, size, closed, share, drains):
+    others = [f"drained|{OURS}"] * closed + ["drained|new fan"] * (size - 1 - closed)
+    status, log, change = slurm("fail a: b", "idle|none", others, share=share)
+    assert (status, change) == ((0, DRAIN) if drains else (1, None))
+    assert ("NOT closing g1" in log) != drains
+
+
+@pytest.mark.parametrize(("node", "refuses"), [("", False), ("idle|none", True)])
+def test_a_guard_that_cannot_drain_says_so(slurm, node, refuses):
+    status, log, _ = slurm("fail a: b", node, refuses=refuses)
+    assert status == 1
+    assert "CANNOT close g1" in log
+
+
+def test_a_prolog_past_the_limit_succeeds_or_slurm_would_drain_the_node(slurm):
+    prolog = {"SLURM_SCRIPT_CONTEXT": "prolog_slurmd"}
+    assert slurm("fail a: b", "idle|none", variables=prolog)[::2] == (1, DRAIN)
+    assert slurm("fail a: b", "idle|none", [f"drained|{OURS}"], variables=prolog)[::2] == (0, None)
+
+
+@pytest.mark.parametrize(
+    ("line", "node", "said"),
+    [("fail a: b", "idle|none", "close"), ("ok a: b", f"drained|{OURS}", "reopen")],
+)
+def test_a_dry_run_changes_nothing(slurm, line, node, said):
+    status, log, change = slurm(line, node, dry_run=True)
+    assert (status, change) == (0, None)
+    assert f"dry run: would {said} g1" in log
+
+
+@pytest.mark.parametrize(
+    ("line", "state", "comment", "call"),
+    [
+        ("fail a: b", "free", "", f"-o -C {OURS} {SHORT}"),
+        ("fail a: b", "offline", "new fan", None),
+        ("ok a: b", "offline,job-busy", OURS, f"-r -C  {SHORT}"),
+        ("ok a: b", "offline", "new fan", None),
+        ("unknown a: b", "offline", OURS, None),
+    ],
+)
+def test_pbs_touches_only_its_own_nodes(tmp_path, line, state, comment, call):
+    listing = f"{HOST}\n     state = {state}\n     comment = {comment}\n\nx1\n     state = free\n"
+    calls = tmp_path / "calls"
+    write_program(
+        tmp_path / "pbsnodes", f'[ "$1" = -a ] && exec echo "{listing}"; echo "$*" >>{calls}'
     )
-    updated = tmp_path / "updated"
-    assert (updated.read_text() if updated.exists() else None) == (
-        update and f"update NodeName=g1 {update}\n"
-    )
+    subprocess.run(["/bin/sh", with_verify("pbs", line, tmp_path)], env={}, check=True)
+    assert (calls.read_text().rstrip("\n") if calls.exists() else None) == call
 
 
 @pytest.mark.parametrize(
     ("line", "level", "cause"),
     [
-        ("warn a: b", 0, "a"),
+        ("notice a: b", 0, "a"),
         ("unknown a: b", 1, "a"),
         ("fail a: b", 2, "a"),
         ("", 1, "verify-did-not-run"),
     ],
 )
 def test_the_load_sensor_answers_each_request_until_quit(tmp_path, line, level, cause):
+    write_program(tmp_path / "qhost", "")
     command = ["/bin/sh", with_verify("sge", line, tmp_path)]
     done = subprocess.run(command, input="\n\nquit\n\n", env={}, capture_output=True, text=True)
     report = f"begin\n{HOST}:stackops_status:{level}\n{HOST}:stackops_cause:{cause}\nend\n"
@@ -84,25 +158,51 @@ def nhc_check(tmp_path, stackops):
     """The check for this machine, whose stand-in nvidia-smi shows three of its four GPUs."""
     (tmp_path / "smi.xml").write_text(smi(3))
     write_program(tmp_path / "nvidia-smi", f'[ "$1" = -q ] && cat {tmp_path}/smi.xml')
+    for program in ("logger", "sinfo"):
+        write_program(tmp_path / program, "")
     environment = write_environment(tmp_path / "it's a stack", HOST)
     (tmp_path / "stackops.nhc").write_text(stackops("guard", "nhc", "-e", environment).stdout)
     return tmp_path / "stackops.nhc"
 
 
-def test_the_nhc_check_with_a_stand_in_for_nhc(nhc_check):
-    def check(*words):
-        nhc = f'die() {{ echo "die $*"; }}; log() {{ :; }}; . {nhc_check}; check_stackops "$@"'
-        path = {"PATH": f"{nhc_check.parent}:/usr/bin:/bin"}
-        done = subprocess.run(
-            ["bash", "-c", nhc, "nhc", *words], env=path, capture_output=True, text=True
-        )
-        return done.returncode, done.stdout
+def under_stand_in_for_nhc(script, *words):
+    nhc = f'die() {{ echo "die $*"; }}; log() {{ :; }}; . {script}; check_stackops "$@"'
+    path = {"PATH": f"{script.parent}:/usr/bin:/bin"}
+    done = subprocess.run(
+        ["bash", "-c", nhc, "-", *words], env=path, capture_output=True, text=True
+    )
+    return done.returncode, done.stdout
 
+
+def test_the_nhc_check_fails_for_the_node_and_never_for_the_stack(nhc_check):
+    check, stack = partial(under_stand_in_for_nhc, nhc_check), nhc_check.with_name("it's a stack")
+    assert check("--dry-run") == (0, "")
     assert check() == (1, f"die 1 check_stackops:  {LOST}\n")
     nhc_check.with_name("smi.xml").write_text(smi(4))
     assert check() == (0, "")
-    assert "verify-did-not-run: stackops: error: unknown environment" in check("-e", "none")[1]
-    assert check("--allow-unknown", "-e", "none") == (0, "")
+    write_lock(stack / "spack.lock", package("cuda", "9.2.88.1", stack / "uninstalled"))
+    assert check() == (0, "")
+    (stack / "spack.lock").write_text("{")
+    assert check("--drain-unknown") == check("--drain-unknown", "-e", "none") == (0, "")
+    nhc_check.with_name("smi.xml").write_text(smi(3))
+    assert check()[0] == 1
+    nhc_check.with_name("smi.xml").write_text(smi(4))
+    (stack / "spack.lock").unlink()
+    assert check() == (0, "")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give a file to another user")
+def test_root_does_not_run_a_stack_that_another_user_can_write(nhc_check, stackops):
+    stack, ran = nhc_check.with_name("it's a stack"), nhc_check.with_name("ran")
+    write_program(nhc_check.with_name("chroot"), f'echo "$1" >{ran}')
+    under_stand_in_for_nhc(nhc_check, "--dry-run")
+    assert not ran.exists()
+    shutil.chown(stack / "site.yaml", "daemon")
+    assert under_stand_in_for_nhc(nhc_check) == (0, "")
+    assert ran.read_text().startswith("--userspec=nobody:")
+    assert "[ daemon != root ]" in stackops("guard", "nhc", "-e", stack).stdout
+    (stack / "site.yaml").chmod(0o666)
+    assert "every user can write" in stackops("guard", "nhc", "-e", stack).stderr
 
 
 def test_the_nhc_check_under_nhc(nhc_check):
@@ -154,14 +254,34 @@ def test_under_slurm(tmp_path):
         assert cluster.run("squeue", "-h", "-o", "%T") == "PENDING\n"
         cluster.run("scancel", "-u", "root")
 
+        def fails_at_the_limit(host):
+            done = cluster.attempt(script, host=host)
+            return done.returncode == 1 and f"NOT closing {host}" in done.stderr
+
         cluster.run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=new fan")
         cluster.set_gpus("n1", 3)
+        assert fails_at_the_limit("n1")
+        assert node("n1") == "idle|none"
+
+        # A reboot that lasts longer than SlurmdTimeout leaves a drained node down as well.
+        cluster.run("scontrol", "update", "NodeName=n3", "State=DOWN", f"Reason=stackops: {LOST}")
+        cluster.run("scontrol", "update", "NodeName=n3", "State=DRAIN", f"Reason=stackops: {LOST}")
         cluster.set_gpus("n3", 4)
         setting = f"HealthCheckProgram={script}\nHealthCheckInterval=5"
         cluster.run("sh", "-c", 'echo "$0" >>/etc/slurm/slurm.conf; scontrol reconfigure', setting)
         wait_for(lambda: node("n3") == "idle|none")
         wait_for(lambda: node("n1") == f"drained|stackops: {LOST}")
         assert node("n2") == "drained|new fan"
+        cluster.run("sbatch", "-w", "n3", "-o", "/dev/null", "--wrap", "touch ran-on-n3")
+        wait_for((tmp_path / "ran-on-n3").exists)
+
+        # Slurm gives a health check no SLURM_CONF.
+        cluster.run("mv", "/etc/slurm/slurm.conf", "/etc/slurm/site.conf")
+        site = ["env", "SLURM_CONF=/etc/slurm/site.conf"]
+        make = [sys.executable, "-m", "stackops", "guard", "slurm", "-e", cluster.environment]
+        script.write_text(cluster.run(*site, *make))
+        cluster.set_gpus("n1", 4)
+        wait_for(lambda: "idle" in cluster.run(*site, "sinfo", "-hN", "-n", "n1", "-o", "%T"))
 
 
 @pytest.mark.integration

@@ -174,6 +174,7 @@ def test_a_job_that_can_never_run_is_not_waited_for(cluster, via, option, words,
 
 def test_slurm_reaches_a_node_outside_the_default_partition(cluster, tmp_path):
     cluster.run("scontrol", "update", "PartitionName=gpu", "Nodes=n[2-4]")
+    cluster.run("scontrol", "create", "PartitionName=closed", "Nodes=n1", "State=INACTIVE")
     cluster.run("scontrol", "create", "PartitionName=other", "Nodes=n1")
     try:
         assert cluster.fleet("slurm", tmp_path, "--nodes", "n[1-2]")[0] == 0

@@ -1,7 +1,7 @@
 """No input gives a traceback, and a report that is cut anywhere is never taken for whole."""
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from stackops.base.errors import StackopsError
@@ -11,14 +11,7 @@ from stackops.nodes import collector
 from stackops.nodes.texts import parse_node
 from support.nodes_made import H100, V100, node_report, smi_xml
 from support.nodes_pastes import NO_DRIVER, dmesg, ldconfig, proc_version, table
-
-seeded = settings(
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=200,
-    suppress_health_check=list(HealthCheck),
-)
+from support.seeded import seeded
 
 REPORT = node_report("g01", smi_xml(gpus=[V100]), pci="0000:3d:00.0 0302: 10de:1db1")
 SAMPLES = [
@@ -72,6 +65,7 @@ def test_a_cut_report_is_no_answer(end, facts):
         *("0", " ", "|", "a,", "-", "NVRM: ", '<gpu id="', "<nvidia_smi_log>", "Driver Version: "),
         *("| 0 Tesla Off ", "GPU 0: ", "libcuda.so.1 ", "LD_LIBRARY_PATH=/", 'Device 0: "a"'),
         *("Product Name\n", "g1: x\n", "## probe ", "0:0.0 a 10de:", "Tesla T4, 1\n", "nvidia/"),
+        *("Process ID : 1\n Name : a\n", "pid, name [MiB]\n1, a\n", "| 0 1 C MiB\n"),
     ],
 )
 def test_a_repeated_piece_of_any_format_does_not_hang(piece, nodes_of):

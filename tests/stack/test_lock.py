@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from stackops.base.errors import StackopsError
@@ -13,6 +13,7 @@ from stackops.compat.stack import Stack
 from stackops.stack.lock import read_lock
 from stackops.stack.select import from_environment, from_lock
 from support.made_stacks import environment, lock, spec
+from support.seeded import seeded
 
 CUDA = spec("cuda", "12.4.0", external="/opt/cuda")
 GCC = spec("gcc", "11.4.1")
@@ -88,7 +89,7 @@ def places(value, path=()):
 WHOLE = json.dumps(lock([APP], [CUPY, CUDA, GCC]))
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@seeded
 @given(
     st.sampled_from(list(places(json.loads(WHOLE)))[1:]),
     st.sampled_from([None, 1, "", "x", [], [[]], {}, {"a": 1}, True, APP["hash"]]),

@@ -11,11 +11,44 @@ import re
 _IN_XML = r"(<process_name>)(?s:.{0,8192}?)(</process_name>[ \t]*$|\Z)"
 _IN_TABLE = (
     r"(\|[ \t]*[0-9]{1,3}(?:[ \t]+(?:N/A|[0-9]{1,3})){0,2}[ \t]+[0-9]{1,10}"
-    r"[ \t]+[CGMO](?:\+[CG])?[ \t]).*()"
+    # A name may have line breaks. Its row is so narrow that the next row ends further away.
+    r"[ \t]+[CGMO](?:\+[CG])?[ \t])(?:(?s:.{0,64})(?:MiB|N/A) {1,8}\|)?.*()"
 )
 _IN_QUERY = r"(Process ID[ \t]*: [0-9]+.*\n(?:.*Type[ \t]*:.*\n)?[^\n]{0,300}?Name[ \t]*:).*()"
+_NAME_LINE = r"(.{0,300}?)(?<!Product)[ \t]Name[ \t]*:$"
+_AFTER_THE_LIST = r"\bGPU [0-9A-F]{4,8}:|NVSMI LOG|[$#] (sudo )?(nvidia-smi|dmesg|journalctl)"
+_LONGEST_NAME = 4096
 _CSV_HEADER = r"(?:pid, ?(?:process_)?name|process_name,|, ?process_name|--query-compute-apps)"
-_IN_CSV = rf"({_CSV_HEADER}.*\n)(?:.*(?:^|[ ,])[0-9]{{1,10}}, .*\n?)+()"
+_CSV_ROW = r".*(?:^|[ ,])[0-9]{1,10}, "
+_IN_CSV = rf"({_CSV_HEADER}.*\n)(?:{_CSV_ROW}.*\n?)+()"
+_IN_CSV_WITH_MEMORY = (
+    rf"({_CSV_HEADER}.*\[MiB\]\n)(?:{_CSV_ROW}(?s:.{{0,4096}}?)(?:, [0-9]+ MiB|\[N/A\])$\n?)+()"
+)
+
+
+def _rest_of_name(lines: list[str], first: int, prefix: str) -> list[int]:
+    """The lines from `first` to the end of this GPU's processes, without those of other hosts."""
+    own: list[int] = []
+    end = length = 0
+    for number in range(first, min(first + _LONGEST_NAME, len(lines))):
+        if not (line := lines[number]).startswith(prefix):
+            continue
+        length += len(line) + 1
+        if length > _LONGEST_NAME or (end and re.search(_AFTER_THE_LIST, line)):
+            break
+        own.append(number)
+        if "Used GPU Memory" in line:
+            end, length = len(own), 0
+    return own[:end]
+
+
+def _without_broken_names(text: str) -> str:
+    """`nvidia-smi -q` prints a name's line breaks as they are."""
+    lines, dropped = text.split("\n"), set[int]()
+    for number, line in enumerate(lines):
+        if number not in dropped and line.endswith(":") and (name := re.match(_NAME_LINE, line)):
+            dropped.update(_rest_of_name(lines, number + 1, name[1].strip()))
+    return "\n".join(line for number, line in enumerate(lines) if number not in dropped)
 
 
 def removed(text: str) -> str:
@@ -23,9 +56,11 @@ def removed(text: str) -> str:
         ("<process_name>", _IN_XML),
         ("MiB", _IN_TABLE),
         ("Process ID", _IN_QUERY),
+        ("pid", _IN_CSV_WITH_MEMORY),
         ("pid", _IN_CSV),
     ):
         # Looking for the rows of a table in a fleet's XML would take as long as reading it.
         if mark in text and not (pattern is not _IN_XML and text.startswith("<?xml")):
             text = re.sub(pattern, r"\1\2", text, flags=re.MULTILINE)
+            text = _without_broken_names(text) if pattern is _IN_QUERY else text
     return text

@@ -85,7 +85,9 @@ def _one_node(
         parse.read(text, evidence, facts)
     if not evidence.recognised:
         return None
-    machines.require_one(texts, evidence, facts, named=bool(host) and len(texts) == 1)
+    # A report names its own host, and not that of the text around it.
+    by_shell = bool(host) and len(texts) == 1 and not collector.has_report(texts[0])
+    machines.require_one(texts, evidence, facts, named=by_shell)
     if host:
         evidence.offer("host", host)
     return assemble(name if keep_name else evidence.value("host") or name, evidence, facts)
