@@ -10,13 +10,14 @@ from harness import STACKOPS, Ratio, Unavailable, best_of, seconds, side_by_side
 
 from stackops.spack_adapter import process
 
-REFUSAL = "--cuda 13.0 --to-driver 580.82.07"
+UPGRADE = "--cuda 12.9 --to-driver 580.82.07 --to-os rocky9"
+REFUSAL = "--cuda 13.0 --to-driver 580.82.07 --to-os rocky9"
 PLANS = (
     "--cuda 10.0.130",
-    "--cuda 12.9 --to-driver 580.82.07",
+    UPGRADE,
     REFUSAL,
     "--cuda newest",
-    "--cuda 12.9 --to-driver 580.82.07 --add-gpu H100 --retire 8.0 --format markdown",
+    f"{UPGRADE} --add-gpu H100 --retire 8.0 --format markdown",
 )
 #: Upstream's recipes alone, asked for what the refused plan would add.
 STOCK = "spack:\n  view: false\n  specs: ['openmpi +cuda cuda_arch=70 ^cuda@13.0']\n"

@@ -56,7 +56,7 @@ def test_with_no_gpu_nothing_passes(verify, tmp_path):
     status, report, faults = verify("", env={"SPACK_ENV": str(tmp_path)})
     assert (status, report["verdict"]) == (3, "unknown")
     assert "--site" in faults[0]["remedy"] and "--from" in faults[0]["remedy"]
-    assert "reference lock" in report["notes"][0]
+    assert any("reference lock" in note for note in report["notes"])
 
 
 def test_a_paste_brings_its_own_toolkit(verify):

@@ -35,7 +35,8 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:/usr/bin:/bin")
     write_program(tmp_path / "bin" / "ssh", STAND_IN_SSH)
     own_or_usual = 'cat "$STAND_INS/$NODE.xml" 2>/dev/null || cat "$STAND_INS/usual.xml"'
-    write_program(tmp_path / "bin" / "nvidia-smi", f'[ "$1" = -q ] || exit 2\n{own_or_usual}')
+    with_own_gpus = f'({own_or_usual}) | sed "s/GPU-00000000/GPU-0000000${{NODE#g}}/"'
+    write_program(tmp_path / "bin" / "nvidia-smi", f'[ "$1" = -q ] || exit 2\n{with_own_gpus}')
     (tmp_path / "usual.xml").write_text(smi())
     write_environment(tmp_path / "stack", "g[1-4]", "{via: ssh}")
     return tmp_path
@@ -96,7 +97,7 @@ def test_finds_the_odd_nodes_and_then_asks_only_the_missing(site, fleet, run):
     report.write_text(report.read_text()[:-500])
     assert faults(fleet()[1]) == odd
     assert asked(site) == ["g3", "g4"]
-    assert "Reused 4 answers from earlier runs" in run("fleet", "-e", "stack", "--out", "out")[1]
+    assert "Reused 4 answers from an earlier run" in run("fleet", "-e", "stack", "--out", "out")[1]
 
     shutil.copytree("out", "before")
     (site / "g1.xml").unlink()

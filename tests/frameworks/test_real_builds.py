@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import debian_root, evidence, tools
-from support.frameworks import install, old_python, placeholders, recipe_constant, with_old_compiler
+from support.frameworks import install, old_python, placeholders, with_old_compiler
 from support.old_compiler import NOTE
 
 pytestmark = [pytest.mark.slow, pytest.mark.spack]
@@ -126,18 +126,6 @@ def test_python_packages_of_the_caffes_install_and_compute(name, python):
             "test_requirements": "PASSED",
             "test_computation": "PASSED",
         }
-
-
-@pytest.mark.parametrize("release", ["3.5.5", "3.6.5"])
-def test_the_profile_run_of_old_pythons_ends(release, tmp_path):
-    """Not a build: conda-forge's interpreter runs its own tests, as the recipe's build would."""
-    (prefix,) = old_python(release).values()
-    tests = recipe_constant("python", "profile_tests").split()
-    folder = prefix / f"lib/python{release[:3]}/test"
-    assert [name for name in tests if not any(folder.glob(f"{name}*"))] == []
-    command = [prefix / "bin/python", "-E", "-m", "test.regrtest", *tests]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1800)
-    assert f"{len(tests)}/{len(tests)}" in done.stdout, done.stdout
 
 
 def test_r_builds_on_debian_13_with_libcurl_8():

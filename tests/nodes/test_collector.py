@@ -81,9 +81,11 @@ def test_live_and_saved_agree(tmp_path, stackops, with_smi):
     assert stackops("collect", "-o", f"{tmp_path}/out/", env=environment).returncode == 0
     assert (tmp_path / "out" / os.uname().nodename / "node.txt").exists()
     verify = ("verify", "--cuda", "9.2", "--format", "json")
-    live_report = stackops(*verify, env=environment).stdout
-    assert stackops(*verify, "--from", tmp_path / "out").stdout == live_report
-    assert "driver-not-loaded" in live_report
+    live = json.loads(stackops(*verify, env=environment).stdout)
+    saved = json.loads(stackops(*verify, "--from", tmp_path / "out").stdout)
+    assert live["findings"] == saved["findings"]
+    assert {**live["nodes"][0], "collected": 0} == {**saved["nodes"][0], "collected": 0}
+    assert live["findings"][0]["cause"] == "driver-not-loaded"
 
 
 def test_the_library_path_is_searched_in_order(tmp_path, with_smi, facts, outcome):

@@ -5,9 +5,10 @@ import pytest
 from stackops.compat import remedies
 from stackops.compat.build import Build
 from stackops.compat.gpus import identify, resolve_gpu
+from stackops.compat.judge import judge
 from stackops.compat.node import Gpu, Node, Nvcc, Sign, Symptom
 from stackops.compat.node_rules import judge_node
-from stackops.compat.toolkit_rules import judge_path, judge_toolkit
+from stackops.compat.toolkit_rules import judge_path
 from support.fleet_made import listed
 
 
@@ -78,24 +79,24 @@ def test_what_if(cuda, driver, gpu, expected, facts, outcome):
     ("system", "gpu", "present", "absent"),
     [
         ("centos7", "V100", "`yum install nvidia-driver-branch-550`", "apt"),
-        ("rocky9", "V100", "`dnf module install nvidia-driver:550-dkms`", "apt"),
+        ("rocky9", "V100", "`dnf module install nvidia-driver:580-dkms`", "apt"),
         ("ubuntu22.04", "V100", "`apt install cuda-compat-12-4`", "dnf"),
-        ("ubuntu22.04", "V100", "up to branch 580", "dnf"),
-        ("sles15", "RTX 3090", "`zypper install cuda-drivers-550`", "cuda-compat"),
+        ("ubuntu22.04", "V100", "`apt install cuda-drivers-580`", "dnf"),
+        ("sles15", "RTX 3090", "`zypper install cuda-drivers-580`", "cuda-compat"),
         ("wsl", "RTX 3090", "Do not install a driver inside WSL", "DKMS"),
-        (None, "K80", "No driver supports both", "Install driver"),
+        (None, "K80", "use CUDA 11.4", "Install driver"),
     ],
 )
 def test_the_remedy_for_an_old_driver_fits_the_node(system, gpu, present, absent, facts):
     node = Node("n", "what-if", "470.57.02", gpus=(resolve_gpu(gpu, facts),), os=system)
-    remedy = judge_toolkit(node, Build("cuda", "12.4"), facts)[0].remedy
+    remedy = judge([node], [Build("cuda", "12.4")], facts)[0].remedy
     assert present in remedy
     assert absent not in remedy
 
 
-def test_blackwell_is_offered_the_open_module():
+def test_blackwell_is_offered_the_open_module(facts):
     node = Node("n", gpus=(Gpu(cc="10.0"),), os="ubuntu24.04")
-    assert "`apt install nvidia-open-570`" in remedies.install_driver(node, "570.26")
+    assert "`apt install nvidia-open-570`" in remedies.install_driver(node, "570.26", facts)
 
 
 @pytest.mark.parametrize(

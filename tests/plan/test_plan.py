@@ -10,6 +10,7 @@ from stackops.nodes.collector import no_answer
 from support import made_binaries, made_stacks, nodes_made
 
 MPIS = ["openmpi@2.1.3", "openmpi@3.1.0", "mvapich2@2.3rc2"]
+NEW_NODES = ("--to-driver", "580.82.07", "--to-os", "rocky9")
 
 
 def for_cuda(version, *names):
@@ -56,19 +57,29 @@ def test_what_was_warned_about_before_is_listed_apart(plan):
 
 
 def test_cuda_13_is_refused_for_the_v100_and_12_9_is_offered(plan):
-    made = plan("--cuda", "13.0", "--to-driver", "580.82.07")
+    made = plan("--cuda", "13.0", *NEW_NODES)
     assert (made.verdict, made.causes) == ("fail", {"gpu-too-old"})
     assert list(made.subjects) == ["blocked"]
     assert made.newest["as_they_are"] == "12.9.1"
 
 
-def test_cuda_12_9_takes_the_last_cudnn_for_volta_and_a_newer_gcc(plan):
+def test_cuda_12_9_does_not_load_on_centos_7(plan):
     made = plan("--cuda", "12.9", "--to-driver", "580.82.07")
+    assert (made.verdict, made.causes) == ("fail", {"os-too-old"})
+    assert any("glibc 2.17" in step["reason"] for step in made.steps)
+
+
+def test_cuda_12_9_takes_the_last_cudnn_for_volta_and_a_newer_gcc(plan):
+    made = plan("--cuda", "12.9", *NEW_NODES)
     assert made.verdict == "ok"
     assert {"gcc@13.4.0", "cuda@12.9.1", "cudnn@9.10.2.21-12 ^cuda@12.9.1"} < {
         *made.subjects["add"]
     }
-    assert [step["subject"] for step in made.steps[:2]] == ["driver 580.82.07", "gcc@13.4.0"]
+    assert [step["subject"] for step in made.steps[:3]] == [
+        "rocky9",
+        "driver 580.82.07",
+        "gcc@13.4.0",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +138,7 @@ def test_a_driver_tells_its_toolkits_gpus_and_stale_packages(plan):
 
 
 def test_a_driver_that_drops_volta_is_blocked(plan):
-    made = plan("--to-driver", "590.44.01")
+    made = plan("--to-driver", "590.44.01", "--to-os", "rocky9")
     assert (made.causes, list(made.subjects)) == ({"driver-dropped-gpu"}, ["blocked"])
     assert "Volta" in made.driver_effects[0]["gpus_lost"]
 
@@ -173,7 +184,7 @@ def test_installed_binaries_outrank_cuda_arch(plan, tmp_path):
 
 def test_retiring_lists_the_builds_and_the_names_that_go(plan):
     made = plan("--retire", "9.0")
-    assert made.verdict == "ok"
+    assert (made.verdict, made.causes) == ("warn", {"last-build-retired"})
     assert for_cuda("9.0.176.2", *MPIS) < set(made.subjects["retire"])
     assert all("9.0.176.2" in subject for subject in made.subjects["retire"])
     assert "cuda/9.0/9.0.176.2" in made.modules["lost"]
@@ -192,7 +203,7 @@ def test_an_application_is_rebuilt_only_on_request(plan):
     [("12.9", "caffe", "cuDNN 8 removed"), ("10.0", "torch", "no toolkit after 9.2")],
 )
 def test_an_application_that_cannot_compile_blocks_the_plan(plan, cuda, application, limit):
-    made = plan("--cuda", cuda, "--to-driver", "580.82.07", "--rebuild", application)
+    made = plan("--cuda", cuda, *NEW_NODES, "--rebuild", application)
     assert (made.causes, list(made.subjects)) == ({"cannot-build"}, ["blocked"])
     assert limit in made.steps[0]["reason"]
 
@@ -307,7 +318,7 @@ def test_an_ordinary_environment_gets_its_mpi_again_and_keeps_its_application(pl
     env = made_stacks.environment(tmp_path / "e", [app], [gcc, cuda, mpi])
     saved = tmp_path / "plan.json"
     made = plan("--cuda", "12.8", "--driver", "570.124.06", "--gpu", "A100", "-o", saved, env=env)
-    assert made.verdict == "ok"
+    assert (made.verdict, made.causes) == ("warn", {"not-solved"})
     assert made.subjects["keep"] == ["gromacs@2024.3 ^cuda@12.4.1"]
     assert [root["spec"] for root in json.loads(saved.read_text())["change"]["add"]] == [
         "cuda@=12.8.1",

@@ -8,26 +8,31 @@ from xml.etree import ElementTree
 
 import pytest
 
-UPGRADE = ("--cuda", "12.9", "--to-driver", "580.82.07")
+UPGRADE = ("--cuda", "12.9", "--to-driver", "580.82.07", "--to-os", "rocky9")
 
 
-def test_the_text_is_numbered_steps_with_the_driver_first(command, abci):
+def test_the_text_is_numbered_steps_with_the_nodes_first(command, abci):
     lines = command("plan", "-e", abci, *UPGRADE).out.splitlines()
-    assert lines[0].startswith("OK: add CUDA 12.9.1, move to driver 580.82.07")
+    assert lines[0].startswith("OK: add CUDA 12.9.1, move to rocky9, move to driver 580.82.07")
     steps = [line.strip() for line in lines if line[:3].strip().isdigit()]
     assert [step.partition(".")[0] for step in steps] == [str(n + 1) for n in range(len(steps))]
-    assert steps[0].startswith("1. Change to driver 580.82.07 on g[0001-1088]")
+    assert steps[0].startswith("1. Change to rocky9 on g[0001-1088]")
+    assert steps[1].startswith("2. Change to driver 580.82.07 on g[0001-1088]")
 
 
 @pytest.mark.parametrize("width", [100, 80])
 @pytest.mark.parametrize(
     ("words", "needed"),
     [
-        ("--cuda 13.0", "CUDA 12.9.1"),
-        ("--cuda 13.0 --to-driver 580.82.07", "CUDA 12.9.1"),
-        ("--cuda 10.0.130", "Install driver 410.48"),
+        ("--cuda 13.0", "CUDA 12.4.1"),
+        ("--cuda 12.9 --to-driver 580.82.07", "--to-os"),
+        ("--cuda 13.0 --to-driver 580.82.07 --to-os rocky9", "CUDA 12.9.1"),
+        ("--cuda 10.0.130", "Change to driver 410.48 or newer"),
         ("--to-driver 590", "driver-dropped-gpu"),
-        ("--cuda 12.9 --add-gpu B200 --add-gpu H100 --retire 8.0", "Change to driver"),
+        (
+            "--cuda 12.9 --add-gpu B200 --add-gpu H100 --retire 8.0 --to-os rocky9",
+            "Change to driver",
+        ),
     ],
 )
 def test_a_refusal_fits_in_15_lines_and_says_what_would_do(

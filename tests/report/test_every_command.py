@@ -25,7 +25,7 @@ audit libapp.so --driver 390.46 --gpu K80 --gpu H100
 audit absent
 plan -e abci --cuda 12.9
 plan -e abci --cuda newest --add-gpu H100 --retire 8.0
-plan -e abci --cuda 12.9 --to-driver 580.82.07 --retire 9.0 -o plan.json
+plan -e abci --cuda 12.9 --to-driver 580.82.07 --to-os rocky9 --retire 9.0 -o plan.json
 plan -e abci --cuda 10.0 --external /nowhere
 apply plan.json
 apply abci/site.yaml

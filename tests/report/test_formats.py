@@ -28,13 +28,22 @@ def test_the_exit_status_is_the_same_in_every_format(format, status, code, capsy
     assert capsys.readouterr().out.endswith("\n")
 
 
-def test_json_is_the_committed_example():
+def holds(written, example):
+    """Later releases may add fields."""
+    if isinstance(example, dict):
+        return all(holds(written[key], value) for key, value in example.items())
+    if isinstance(example, list):
+        return len(written) == len(example) and all(map(holds, written, example))
+    return written == example
+
+
+def test_json_has_all_of_the_committed_example():
     names = ["g0001", "g0002"]
     message = "CUDA 10.0.130 needs driver 410.48; the driver is 396.44"
     found = finding("fail", "driver-too-old", names, "cuda@10.0.130", message, "Install 410.48.")
     report = Report([node(name, gpus=1, driver_cuda="9.2") for name in names], [found])
     example = Path(__file__).parents[1] / "formats" / "report-v1.json"
-    assert json.loads(render(report, "json")) == json.loads(example.read_text())
+    assert holds(json.loads(render(report, "json")), json.loads(example.read_text()))
 
 
 def test_json_keeps_further_fields_and_exact_text():

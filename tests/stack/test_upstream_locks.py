@@ -38,5 +38,5 @@ def test_plan(stackops, tmp_path, name):
     nodes = ("--driver", "580.82.07", "--gpu", "V100", "--format", "json")
     plan = json.loads(stackops("plan", "-e", tmp_path, "--cuda", "12.9", *nodes).stdout)
     added = " ".join(step["subject"] for step in plan["steps"] if step["action"] == "add")
-    assert plan["verdict"] == "ok"
+    assert {each["cause"] for each in plan["findings"] if each["status"] != "ok"} == {"not-solved"}
     assert "cudnn@9.10." in added and "nccl@" in added

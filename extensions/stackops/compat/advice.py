@@ -78,7 +78,7 @@ class Adviser:
             )
             if not new and not stays:
                 return True, " ".join(self._sentences(row, kind, wish))
-            objection = objection or (f": {new[0].message}" if new else "")
+            objection = objection or (f": {new[0].message}" if new and not stays else "")
         if objection:
             return False, f"Every driver that would fix this breaks something else{objection}."
         return False, "No driver that stackops knows fixes this."

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from . import versions
 from .build_limits import why_not_buildable
 from .facts import Facts, Row, Toolkit
-from .finding import DriverWish, Finding
+from .finding import Finding
 from .node import Node
 from .roles import TOOLKIT
 
@@ -71,6 +71,6 @@ def against_driver(node: Node, facts: Facts) -> Iterator[Finding]:
                 "driver",
                 f"driver {node.driver} needs Linux {row['kernel_min']} or newer, and"
                 f" {node.os or 'the node'} has {kernel}",
-                driver_wish=DriverWish(alternatives=("upgrade the operating system",)),
+                _upgrade(node),
             )
             return

@@ -64,7 +64,9 @@ def _verify(arguments: Sequence[str], last_word: str = "") -> str:
 
 def node_script(seconds: int, verify_arguments: Sequence[str] | None) -> Script:
     checks = "" if verify_arguments is None else _verify(verify_arguments)
-    return Script("node.sh", f"{collector.script()}{checks}echo '{END}'\n", seconds)
+    # A login banner may end in the middle of a line, and a report starts only at a line's start.
+    report = collector.script().replace("\n", "\necho\n", 1)
+    return Script("node.sh", f"{report}{checks}echo '{END}'\n", seconds)
 
 
 def pair_script(seconds: int, verify_arguments: Sequence[str]) -> Script:

@@ -27,13 +27,15 @@ proc earlier {name} {
     }
     return ""
 }"""
+# An alias narrows what `module avail NAME` lists, so it is made only where our version would win.
 _DEFER = """\
-foreach package {PACKAGES} {
+foreach {package ours} {PACKAGES} {
     if {[set other [earlier $package]] eq ""} continue
     if {[llength [glob -nocomplain -directory $other default .version .modulerc*]]} continue
     set versions [string map {.lua ""} [glob -nocomplain -tails -types f -directory $other *]]
-    if {![llength $versions]} continue
-    module-alias $package $package/[lindex [lsort -dictionary $versions] end]
+    set theirs [lindex [lsort -dictionary $versions] end]
+    if {$theirs eq "" || [lindex [lsort -dictionary [list $ours $theirs]] end] ne $ours} continue
+    module-alias $package $package/$theirs
 }"""
 
 
@@ -112,6 +114,7 @@ def render(tree: Tree, packages: dict[str, str]) -> dict[str, str]:
             lmod=f"hide-version {files[name]}",
             em=f"if {{{_CAN_HIDE}}} {{module-hide {hidden}}}",
         )
-    published = " ".join(dict.fromkeys(module["package"] for module in tree["modules"].values()))
+    newest = {packages[name]: files[name] for name in sorted(tree["modules"], key=name_key)}
+    published = " ".join(f"{each} {file[len(each) + 1 :] or 0}" for each, file in newest.items())
     rc.add("", lmod=_DEFER.replace("PACKAGES", published))
     return rc.texts()

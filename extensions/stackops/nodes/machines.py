@@ -20,7 +20,8 @@ _PROMPT = (
 )
 _SSH = rf"(?:sudo )?(?:ssh|rsh) (?:[\w.-]{{1,64}}@)?({_HOST}) \S"
 _RUNS_ELSEWHERE = r"\b(?:ssh|rsh|srun|qrsh|pbsdsh|kubectl|mpirun|ansible|for|cat)\b"
-_REBOOT = r"(?m)[$#] (?:sudo )?(?:systemctl )?reboot$"
+_PRINTS_AGAIN = r" -l|--loop|\bwatch |;|&&"
+_REBOOT = r"(?m)[$#] (?:sudo )?(?:systemctl )?reboot[ \t]*$"
 _SYSLOG = rf"(?m)^.{{0,40}}[0-9]:[0-9]{{2}}\S{{0,16}} ({_HOST}) kernel: .*(?:NVRM|SXid).*\n?"
 #: Where the output of a command starts, by its kind. A node has each kind once.
 _STARTS = {
@@ -126,12 +127,16 @@ def _outputs(texts: Sequence[str]) -> Iterator[tuple[str, int, str | None, str]]
             if collector.starts_report(stretch):
                 yield "report", -1 - file, host, stretch
                 continue
-            if re.search(_RUNS_ELSEWHERE, stretch.partition("\n")[0].rpartition("$")[2]):
+            command = stretch.partition("\n")[0].rpartition("$")[2]
+            if re.search(_RUNS_ELSEWHERE, command):
                 host = None
             marks = list(starts.finditer(stretch))
             lines = [stretch.rfind("\n", 0, mark.start()) + 1 for mark in marks]
             for mark, start, end in zip(marks, lines, [*lines[1:], None]):
                 yield str(mark.lastgroup), file, host, stretch[start:end]
+                # What follows the command's own output was pasted there, from anywhere.
+                if mark.lastgroup != "banner" and not re.search(_PRINTS_AGAIN, command):
+                    host = None
 
 
 def _is_one_machine(one: _Reading, other: _Reading) -> bool:

@@ -49,7 +49,7 @@ def _step_sentences(plan: Plan, steps: Iterable[Step]) -> Iterator[str]:
     alike: dict[tuple[str, str, str], list[Step]] = {}
     for step in steps:
         cuda = f" for CUDA {step.build.cuda}" if step.build and step.build.cuda else ""
-        place = cuda + _where(step.nodes, plan)
+        place = (" or newer" if step.is_minimum else cuda) + _where(step.nodes, plan)
         alike.setdefault((step.action, place, step.reason), []).append(step)
     for (action, place, reason), members in alike.items():
         yield f"{_VERBS[action]} {', '.join(map(_package, members))}{place}. {reason}"

@@ -24,6 +24,8 @@ class Step:
     os: str | None = None
     #: The build that the subject names. It is not saved with the plan.
     build: Build | None = None
+    #: The driver is the oldest that would do, and not one that was asked for. It is not saved.
+    is_minimum: bool = False
 
     @classmethod
     def about(cls, action: str, build: Build, reason: str) -> Step:

@@ -27,7 +27,8 @@ def driver_step(driver: str, nodes: Sequence[Node], toolkit: Toolkit | None, how
         reason += f", which is too old for CUDA {toolkit.series}"
     names = tuple(node.name for node in nodes)
     back = versions.major(now[-1]) > versions.major(driver)
-    return Step("upgrade-driver", f"driver {driver}", f"{reason}. {how}", names, driver, back)
+    subject, reason = f"driver {driver}", f"{reason}. {how}"
+    return Step("upgrade-driver", subject, reason, names, driver, back, is_minimum=bool(toolkit))
 
 
 def new_hardware_step(driver: str, node: Node) -> Step:

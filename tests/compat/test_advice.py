@@ -1,0 +1,52 @@
+"""A driver that a remedy names ends the finding, and brings no new failure."""
+
+import re
+import time
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stackops.compat.build import Build
+from stackops.compat.facts import Facts
+from stackops.compat.gpus import resolve_gpu
+from stackops.compat.judge import judge
+from stackops.compat.node import Node
+from support.seeded import seeded
+
+FACTS = Facts()
+BRANCHES = [row for row in FACTS.rows("drivers") if "latest_seen" in row]
+
+
+def failures(node, cuda):
+    findings = judge([node], [Build("cuda", cuda)], FACTS)
+    return {(each.cause, each.subject): each for each in findings if each.status == "fail"}
+
+
+def offered(finding):
+    return next(iter(re.findall(r"Install driver branch (\d+)", finding.remedy)), None)
+
+
+@seeded
+@given(
+    driver=st.sampled_from([row["latest_seen"] for row in BRANCHES]),
+    gpus=st.lists(st.sampled_from(["K80", "V100", "T4", "H100", "B200"]), min_size=1, max_size=2),
+    cuda=st.sampled_from(["10.2", "11.4", "11.8", "12.4", "12.9", "13.0"]),
+    system=st.sampled_from([None, "centos7", "rocky8", "rocky9", "ubuntu22.04", "ubuntu24.04"]),
+)
+def test_following_the_advice_helps(driver, gpus, cuda, system):
+    cards = tuple(resolve_gpu(name, FACTS) for name in gpus)
+    node = Node("n", "what-if", driver, gpus=cards, os=system)
+    before = failures(node, cuda)
+    for key, finding in before.items():
+        if branch := offered(finding):
+            row = FACTS.branch(branch)
+            assert failures(node.with_driver(row["latest_seen"]), cuda).keys() <= before.keys() - {
+                key
+            }
+            is_maintained = row.get("eol", "") >= time.strftime("%Y-%m")
+            assert is_maintained or "no longer maintains" in finding.remedy
+
+
+def test_the_advice_is_a_maintained_branch_for_the_nodes_system():
+    node = Node("n", "what-if", "470.57.02", gpus=(resolve_gpu("V100", FACTS),), os="rocky9")
+    assert [offered(each) for each in failures(node, "12.4").values()] == ["580"]
