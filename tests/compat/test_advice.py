@@ -47,6 +47,12 @@ def test_following_the_advice_helps(driver, gpus, cuda, system):
             assert is_maintained or "no longer maintains" in finding.remedy
 
 
+def test_a_node_that_is_behind_its_group_is_sent_to_the_groups_driver():
+    gpus, listed = (resolve_gpu("V100", FACTS),), Node("gpu", "site", "396.44")
+    (finding,) = failures(Node("n", "saved", "390.46", gpus=gpus, described=listed), "9.2").values()
+    assert finding.remedy.startswith("Install driver 396.44, which site.yaml lists")
+
+
 def test_the_advice_is_a_maintained_branch_for_the_nodes_system():
     node = Node("n", "what-if", "470.57.02", gpus=(resolve_gpu("V100", FACTS),), os="rocky9")
     assert [offered(each) for each in failures(node, "12.4").values()] == ["580"]

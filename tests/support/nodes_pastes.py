@@ -73,6 +73,9 @@ DAMAGE = {
     "fenced": lambda text: f"It fails:\n\n```console\n{text}```\n\nAny idea?".encode(),
     "collapsed": lambda text: re.sub(r"[ \t]+", " ", text).encode(),
     "no-break spaces": lambda text: text.replace(" ", "\xa0").encode(),
+    "full-width digits": lambda text: re.sub(
+        r"\d", lambda d: chr(ord(d[0]) + 0xFEE0), text
+    ).encode(),
     "double-spaced": _each_line(end="\n"),
     "html": lambda text: html.escape(text).replace("  ", "&nbsp; ").encode(),
     "no last newline": lambda text: text.rstrip().encode(),

@@ -65,17 +65,24 @@ class Adviser:
         node, before = self._node, _failures(self._with(None, None))
         if node.has_windows_driver:
             return True, remedies.install_windows_driver(node, wish.first)
+
+        def outcome(release: str, kind: ModuleKind | None) -> tuple[list[Finding], bool]:
+            """The new failures with that driver, and whether the finding stays."""
+            after = self._with(release, kind)
+            new = [fault for key, fault in _failures(after).items() if key not in before]
+            same = (cured and (f.cause, f.subject) == (cured.cause, cured.subject) for f in after)
+            return new, any(same)
+
+        # A node that has missed an upgrade should become like the others of its group.
+        listed = node.described.driver if node.described else None
+        if cured and listed and not wish.kind and outcome(listed, node.module_kind) == ([], False):
+            wording = "{}, which site.yaml lists"
+            return True, remedies.install_driver(node, listed, self._facts, wording=wording)
         objection = ""
         for row in _candidates(node, wish, self._facts):
             kind = _kind(node, wish, row, self._facts)
-            release = max(
-                row.get("latest_seen", row["branch"]), wish.first or "0", key=versions.key
-            )
-            after = self._with(release, kind)
-            new = [fault for key, fault in _failures(after).items() if key not in before]
-            stays = cured and any(
-                (f.cause, f.subject) == (cured.cause, cured.subject) for f in after
-            )
+            latest = row.get("latest_seen", row["branch"])
+            new, stays = outcome(max(latest, wish.first or "0", key=versions.key), kind)
             if not new and not stays:
                 return True, " ".join(self._sentences(row, kind, wish))
             objection = objection or (f": {new[0].message}" if new and not stays else "")

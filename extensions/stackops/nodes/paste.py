@@ -13,12 +13,13 @@ _LOOKALIKES = {
     **dict.fromkeys([*range(9), 11, 12, *range(14, 32), *range(127, 160)]),
     **dict.fromkeys([0xAD, *range(0x200B, 0x2010), *range(0x202A, 0x202F), 0x2060, 0xFEFF]),
     **dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], " "),
-    **dict.fromkeys(map(ord, "│┃║｜¦"), "|"),
+    **dict.fromkeys(map(ord, "│┃║¦"), "|"),
     **dict.fromkeys(map(ord, "‐‑–—−─"), "-"),
     **dict.fromkeys(map(ord, "‘’"), "'"),
     **dict.fromkeys(map(ord, "“”"), '"'),
     ord("…"): "...",
-    ord("："): ":",
+    # The full-width forms of ASCII, which Japanese and Chinese keyboards type.
+    **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},
 }
 
 

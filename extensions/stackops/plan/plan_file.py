@@ -68,8 +68,11 @@ def _packed(nodes: tuple[str, ...]) -> str | list[str]:
     return ranges.fold(nodes) if nodes and plain else list(nodes)
 
 
+_SAVED_OF_A_STEP = ("action", "subject", "reason", "nodes", "driver", "downgrade")
+
+
 def _step_fields(step: Step) -> dict[str, Any]:
-    fields = {name: value for name, value in vars(step).items() if name not in ("build", "os")}
+    fields = {name: getattr(step, name) for name in _SAVED_OF_A_STEP}
     return {**fields, "nodes": _packed(step.nodes), **({"os": step.os} if step.os else {})}
 
 
