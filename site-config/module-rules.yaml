@@ -16,7 +16,7 @@ all:
   title: ""
   description: ""
   # An MPI: only one can be loaded, and a CUDA loaded after it says that it is not CUDA-aware.
-  # Open MPI, MVAPICH and MPICH have `mpi: true` and `loads: []` without an entry.
+  # The common MPIs have `mpi: true` and `loads: []` without an entry.
   mpi: false
   # Which CUDA modules a build serves: its `exact` release, or any of its `series`.
   cuda_match: exact

@@ -43,7 +43,7 @@ def test_before_spack_1_the_compiler_was_an_attribute(tmp_path):
 def test_the_format_of_spack_1_3_is_read_and_a_later_one_asks_for_a_newer_stackops(tmp_path):
     newer = {**CUDA, "provided_virtuals": [], "annotations": {"original_specfile_version": 6}}
     assert read_lock(saved(tmp_path, lock([newer], number=8)))[0].version == "12.4.0"
-    with pytest.raises(StackopsError, match=r"format 9; stackops reads 4 to 8. Install a newer"):
+    with pytest.raises(StackopsError, match=r"format 9; stackops reads 3 to 8. Install a newer"):
         read_lock(saved(tmp_path, lock([newer], number=9)))
 
 
@@ -59,7 +59,6 @@ def test_included_environments_count(tmp_path):
         (json.dumps(lock([CUDA])).encode()[:90], "not valid JSON at line 1"),
         (b"\x7f\xff\xfe\x80", "not UTF-8"),
         (b"[1]", "is not a Spack lock"),
-        (json.dumps(lock([CUDA], number=3)).encode(), "format 3; stackops reads 4 to 8"),
         (json.dumps(lock([CUPY])).encode(), "which is not in it"),
         (json.dumps(lock([{**CUDA, "version": 12.4}])).encode(), "where a name or version belongs"),
     ],

@@ -3,6 +3,9 @@
 It copies the spack.yaml of another environment, sets its GPU targets for your nodes, and describes
 those nodes in site.yaml. A copy of `workstation` or `facility` also uses this machine's compiler
 and toolkit.
+
+With --adopt, DIR is a Spack environment that you already have. Only a site.yaml is written beside
+it, and the environment is then checked against those nodes.
 """
 
 from __future__ import annotations
@@ -11,22 +14,31 @@ import argparse
 import shlex
 from pathlib import Path
 
-from stackops.base import messages, ranges
+from stackops.base import files, messages, ranges
 from stackops.base.errors import StackopsError, printable
 from stackops.commands import options
+from stackops.compat.facts import Facts
 from stackops.compat.node import Node
+from stackops.report.output import emit
 from stackops.site.site_facts import load_facts
+from stackops.site.site_writer import site_text
 from stackops.sources.fitting import can_be_fitted, fit
 from stackops.stack import select, starter
+from stackops.verdicts.of_stack import judge_stack
 
 EXAMPLE = """\
   stackops init ~/stack
-  stackops init /apps/stack --like abci-3 --from fleet-output"""
+  stackops init /apps/stack --like abci-3 --from fleet-output
+  stackops init --adopt /apps/spack/production --from fleet-output"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", type=Path, help="the directory to create it in")
-    parser.add_argument(
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--adopt", action="store_true", help="describe the nodes of the environment that is in DIR"
+    )
+    source.add_argument(
         "--like",
         metavar="ENV",
         default="workstation",
@@ -54,8 +66,24 @@ def _fit_to_this_machine(folder: Path) -> None:
         messages.say(f"It was not set up for this machine's compiler and toolkit: {error}.")
 
 
+def _adopt(args: argparse.Namespace, facts: Facts) -> int:
+    if args.site:
+        raise StackopsError("--adopt writes site.yaml, so it cannot take the nodes from there")
+    stack = select.from_environment(select.environment_folder(str(args.folder)))
+    assert stack.folder
+    starter.check_free(stack.folder, ["site.yaml"])
+    choice = options.node_choice(args)
+    nodes = options.chosen_nodes(choice, facts, None)
+    path, answering = stack.folder / "site.yaml", _answering(nodes)
+    files.write_whole(path, site_text(stack.folder.absolute().name, answering, facts))
+    messages.result(f"Described {ranges.fold(node.name for node in answering)} in {path}.")
+    return emit(judge_stack(stack, nodes, facts, "none" if any(choice) else "all"), "text")
+
+
 def run(args: argparse.Namespace) -> int:
     facts = load_facts()
+    if args.adopt:
+        return _adopt(args, facts)
     model = select.environment_folder(args.like)
     starter.check_free(args.folder)
     nodes = _answering(

@@ -26,6 +26,7 @@ from stackops.report import layout, output
 from stackops.site.module_rules import load_rules
 from stackops.site.site_facts import load_facts
 from stackops.site.site_yaml import known_system, named_gpu
+from stackops.stack.select import NO_TOOLKIT
 
 EXAMPLE = """\
   stackops plan -e abci --cuda newest
@@ -87,6 +88,8 @@ def _stack(args: argparse.Namespace) -> Stack:
     if args.external is not None and args.cuda == NEWEST:
         raise StackopsError("with --external, give --cuda the toolkit's version")
     stack = options.chosen_environment(args)
+    if stack is None and not (args.cuda or args.retire or args.default):
+        stack = NO_TOOLKIT  # a change of the nodes alone
     if stack is None:
         raise StackopsError("name an environment with -e, or activate one")
     if (args.solve or args.output) and not (

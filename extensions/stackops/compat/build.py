@@ -55,6 +55,11 @@ class Build:
         return self.version if self.name == TOOLKIT else self.cuda
 
     @property
+    def has_own_recipe(self) -> bool:
+        """Its recipe is this project's. So is that of a build which is only planned."""
+        return self.namespace in (None, "abci")
+
+    @property
     def with_cuda(self) -> bool:
         """Whether it has the variant +cuda."""
         return self.variants.get("cuda") is True
@@ -68,4 +73,5 @@ class Build:
     @property
     def cuda_archs(self) -> tuple[str, ...]:
         """The GPU targets that it was asked for, such as 70 or 90a."""
-        return self.values("cuda_arch")
+        # Without CUDA, the value is only a recipe's default.
+        return () if self.variants.get("cuda") is False else self.values("cuda_arch")

@@ -13,7 +13,9 @@ from .code_rules import GpuCode, Target, judge_code
 from .contents import Contents
 from .facts import Facts, Row
 from .finding import DriverWish, Finding
+from .gpus import host_cpu
 from .node import Node
+from .roles import WITHOUT_KERNELS
 from .toolkit_rules import has_native_target
 
 # The instruction sets that a compiler uses unasked. archspec's lists of the others have gaps.
@@ -35,16 +37,27 @@ def cpu_runs(target_name: str, cpu_name: str) -> bool | None:
     return all(each in cpu for each in target.features if each.startswith(_COMPILED_FEATURES))
 
 
-def _cpu(node: Node, build: Build) -> Iterator[Finding]:
-    # An external's target is Spack's guess, not a fact about its files.
-    if not node.cpu or not build.target or build.external:
-        return
-    if (runs := cpu_runs(build.target, node.cpu)) is None:
+def _family(target: str) -> str:
+    from archspec.cpu import TARGETS
+
+    return str(TARGETS[target].family)
+
+
+def _other_kind_of_cpu(cpu: str, target: str, subject: str) -> Finding | None:
+    if cpu_runs(target, cpu) is not False or (theirs := _family(cpu)) == (ours := _family(target)):
+        return None
+    message = f"it was built for {ours}, and the node's CPU is {theirs}"
+    remedy = f"Build the whole stack again, on a host whose CPU is {theirs}."
+    return Finding("fail", "cpu-target", subject, message, remedy)
+
+
+def _cpu(cpu: str, target: str, build: Build) -> Iterator[Finding]:
+    if (runs := cpu_runs(target, cpu)) is None:
         yield Finding(
             "unknown",
             "cpu-target",
             build.label,
-            f"archspec cannot compare the target {build.target} with the CPU {node.cpu}",
+            f"archspec cannot compare the target {target} with the CPU {cpu}",
             "Update archspec with `pip install --upgrade archspec`.",
         )
     elif not runs:
@@ -52,8 +65,8 @@ def _cpu(node: Node, build: Build) -> Iterator[Finding]:
             "fail",
             "cpu-target",
             build.label,
-            f"it was built for {build.target}, and uses instructions that a {node.cpu} CPU lacks",
-            f"Require target={node.cpu} (or older) under packages:all in spack.yaml, and rebuild.",
+            f"it was built for {target}, and uses instructions that a {cpu} CPU lacks",
+            f"Require target={cpu} (or older) under packages:all in spack.yaml, and rebuild.",
         )
 
 
@@ -105,9 +118,11 @@ def _cudnn(node: Node, build: Build, facts: Facts) -> Iterator[Finding]:
 
 
 def promised_code(build: Build, facts: Facts) -> GpuCode:
-    """What `cuda_arch` promises: machine code for each target, and PTX for the highest."""
+    """What `cuda_arch` promises. Only this project's recipes are known to add PTX as well."""
+    if build.external or build.name in WITHOUT_KERNELS:
+        return GpuCode()
     native = [target for arch in build.cuda_archs if (target := Target.parse(arch))]
-    toolkit = facts.toolkit(build.cuda) if build.cuda else None
+    toolkit = facts.toolkit(build.cuda) if build.cuda and build.has_own_recipe else None
     ptx = [max(native)._replace(isa=toolkit.ptx)] if native and toolkit else []
     return GpuCode(frozenset([*native, *ptx]))
 
@@ -128,16 +143,24 @@ def _gpu_code(
                 and (found := judge_code(build.label, code, gpu, node, facts)).status not in quiet
             ):
                 faults.setdefault(found.cause, []).append((file, found))
+        first = (facts.target(str(gpu.cc)) or {}).get("first")
+        is_older = toolkit and first and not versions.at_least(toolkit.series, first)
+        also = f" That needs CUDA {first} or newer." if is_older else ""
         for (file, finding), *others in faults.values():
-            where = some([file, *(name for name, _ in others)], 1)
-            yield replace(finding, message=f"{where}: {finding.message}") if file else finding
+            where = f"{some([file, *(name for name, _ in others)], 1)}: " if file else ""
+            yield replace(finding, message=where + finding.message, remedy=finding.remedy + also)
 
 
 def judge_build(
     node: Node, build: Build, facts: Facts, contents: Contents | None = None
 ) -> Iterator[Finding]:
     """The faults of one build on one node."""
-    yield from _cpu(node, build)
+    # An external's target is Spack's guess, not a fact about its files.
+    if build.target and not build.external and (cpu := node.cpu or host_cpu(node.gpus, facts)):
+        if whole_stack := _other_kind_of_cpu(cpu, build.target, build.label):
+            yield whole_stack
+            return
+        yield from _cpu(cpu, build.target, build)
     if build.role == "mpi":
         yield from mpi_rules.of_build(node, build, contents)
     # The facts cover NVIDIA's own binaries, some of which hold code for one GPU on purpose.

@@ -62,6 +62,13 @@ def rows_of(gpu: Gpu, facts: Facts) -> list[Row]:
     return [row for row in by_id if row in by_name] or by_id or by_name
 
 
+@lru_cache(maxsize=64)
+def host_cpu(gpus: tuple[Gpu, ...], facts: Facts) -> str | None:
+    """The CPU that these GPUs are always paired with, as in a Grace Hopper superchip."""
+    found = ({row.get("cpu") for row in rows_of(gpu, facts)} for gpu in gpus)
+    return next((cpus.pop() for cpus in found if len(cpus) == 1 and None not in cpus), None)
+
+
 def _has_id(row: Row, pci_id: str | None) -> bool:
     return pci_id is not None and pci_id in map(str.upper, row.get("pci", ()))
 

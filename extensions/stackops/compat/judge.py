@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from . import advice, versions
+from . import advice, mixed_rules, versions
 from .build import Build
 from .build_rules import judge_build
 from .contents import Contents
@@ -55,7 +55,12 @@ def _one_node(
     for build in builds:
         faults = judge_build(node, build, facts, contents.get(build.hash))
         findings += (replace(fault, build=build) for fault in faults)
-    return findings or [
+    with_gpu_code = [
+        build
+        for build in builds
+        if (contents[build.hash].code if build.hash in contents else build.cuda_archs)
+    ]
+    return mixed_rules.for_this_node(findings, builds, with_gpu_code) or [
         Finding("ok", "supported", "stack", "it does not use CUDA, so no GPU checks apply")
     ]
 

@@ -69,6 +69,11 @@ def last_builds(names: Sequence[str]) -> Finding:
     return Finding("warn", "last-build-retired", "stack", message, remedy)
 
 
+def site_must_supply(subject: str) -> Finding:
+    message = "the site must change or provide something before its builds can use this toolkit"
+    return Finding("warn", "site-must-supply", subject, message, "The plan lists what that is.")
+
+
 def not_solved(names: Sequence[str]) -> Finding:
     message = f"stackops does not know which combinations the recipes of {', '.join(names)} forbid"
     return Finding(

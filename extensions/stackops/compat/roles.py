@@ -16,7 +16,19 @@ TOOLKIT = "cuda"
 PACKAGES: dict[Role, dict[str, str]] = {
     "toolkit": {TOOLKIT: "CUDA"},
     "library": {"cudnn": "cuDNN", "nccl": "NCCL"},
-    "mpi": {"openmpi": "Open MPI", "mvapich2": "MVAPICH2", "mvapich": "MVAPICH", "mpich": "MPICH"},
+    "mpi": {
+        "openmpi": "Open MPI",
+        "mvapich2": "MVAPICH2",
+        "mvapich": "MVAPICH",
+        "mpich": "MPICH",
+        "cray-mpich": "Cray MPICH",
+        "hpcx-mpi": "HPC-X",
+        "intel-mpi": "Intel MPI",
+        "intel-oneapi-mpi": "Intel MPI",
+        "mvapich-plus": "MVAPICH-Plus",
+        "mvapich2-gdr": "MVAPICH2-GDR",
+        "spectrum-mpi": "Spectrum MPI",
+    },
     "helper": {"ucx": "UCX", "stackops-checks": "the check programs"},
     "framework": {
         "caffe": "Caffe",
@@ -34,6 +46,9 @@ PACKAGES: dict[Role, dict[str, str]] = {
     "compiler": {"gcc": "GCC"},
     "runtime": {"gcc-runtime": "GCC's runtime", "glibc": "glibc"},
 }
+
+#: These have the variant cuda_arch, but only call CUDA's libraries.
+WITHOUT_KERNELS = ("hwloc", "libfabric", "openmpi")
 
 _ROLES = {name: role for role, names in PACKAGES.items() for name in names}
 

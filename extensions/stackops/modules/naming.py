@@ -48,8 +48,8 @@ def _published_entries(entries: Sequence[Entry], rules: Rules) -> list[tuple[Ent
     ]
 
 
-def name_entries(entries: Sequence[Entry], rules: Rules) -> list[Named]:
-    """The entries that get a module, each with its name."""
+def _try_names(entries: Sequence[Entry], rules: Rules) -> tuple[list[Named], list[str]]:
+    """The entries that get a module, each with its name, and why the others get none."""
     named, faults = [], []
     for entry, rule in _published_entries(entries, rules):
         name = name_template.fill(rule.module, entry.field)
@@ -64,6 +64,11 @@ def name_entries(entries: Sequence[Entry], rules: Rules) -> list[Named]:
             faults.append(f"'{rule.module}' must be a package and one or two levels of version")
         else:
             named.append(Named(entry, rule, name, "/".join(levels[:fixed])))
+    return named, faults
+
+
+def name_entries(entries: Sequence[Entry], rules: Rules) -> list[Named]:
+    named, faults = _try_names(entries, rules)
     refuse_all("the naming rules do not fit these builds", faults)
     return named
 
@@ -237,8 +242,8 @@ def _spellings(named: Sequence[Named]) -> list[tuple[str, str]]:
 
 
 def outline(builds: Sequence[Build], rules: Rules) -> Tree:
-    """The names alone, each with the CUDA releases of its builds. It is not checked for clashes."""
-    named = sorted(name_entries(from_builds(builds), rules), key=lambda each: name_key(each.name))
+    """The names alone, each with the CUDA releases of its builds. It refuses nothing."""
+    named = sorted(_try_names(from_builds(builds), rules)[0], key=lambda each: name_key(each.name))
     modules: dict[str, Any] = {}
     for each in named:
         module = modules.setdefault(each.name, {"package": each.package, "builds": []})

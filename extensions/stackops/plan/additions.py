@@ -123,7 +123,9 @@ class Additions:
         """Each MPI and helper, and the named applications. Add the libraries before these."""
         usable = _newest_first(b for b in self._stack.runtime if not b.external)
         models = [b for b in usable if b.cuda and (b.role in FOLLOWERS or b.name in applications)]
-        if not any(model.role == "mpi" for model in models):
+        # The site's own MPI may be an external, beside one that Spack builds and nothing uses.
+        in_use = [*models, *(b for b in self._stack.runtime if b.external)]
+        if not any(build.role == "mpi" for build in in_use):
             models += [build for build in usable if build.role == "mpi"]
         done = {_flavour(model) for model in models if model.cuda == self._cuda}
         chosen = {_flavour(model): model for model in reversed(models)}

@@ -52,7 +52,8 @@ def _step_sentences(plan: Plan, steps: Iterable[Step]) -> Iterator[str]:
         place = (" or newer" if step.is_minimum else cuda) + _where(step.nodes, plan)
         alike.setdefault((step.action, place, step.reason), []).append(step)
     for (action, place, reason), members in alike.items():
-        yield f"{_VERBS[action]} {', '.join(map(_package, members))}{place}. {reason}"
+        names = ", ".join(dict.fromkeys(map(_package, members)))
+        yield f"{_VERBS[action]} {names}{place}. {reason}"
 
 
 def _brief_steps(plan: Plan) -> Iterator[str]:

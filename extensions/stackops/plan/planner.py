@@ -62,6 +62,7 @@ class _Planner:
         ]
         self.nodes = [*changed, *self.new_nodes]
 
+        self.in_the_way: list[str] = []
         self.newest: Newest | None = None
         self.chosen = self._choose_toolkit()
         self.cuda = self.chosen.version if self.chosen else None
@@ -122,6 +123,8 @@ class _Planner:
         if self.cuda not in toolkit_versions(self.staying):
             additions.add_toolkit(self.chosen.reason)
             additions.supply += filter(None, [self.chosen.supply])
+            self.in_the_way = list(toolkit.in_the_way(self.chosen.version, self.stack))
+            additions.supply += self.in_the_way
         additions.add_libraries()
         additions.add_followers(self.request.rebuild)
         return additions
@@ -150,7 +153,9 @@ class _Planner:
         remaining = {build.name for build in (*self.staying, *added)}
         if lost := sorted({build.name for build in self.leaving} - remaining):
             yield plan_rules.last_builds(lost)
-        if foreign := sorted({b.name for b in added if b.namespace not in (None, "abci")}):
+        if self.in_the_way:
+            yield plan_rules.site_must_supply(f"cuda@{self.cuda}")
+        if foreign := sorted({b.name for b in added if not b.has_own_recipe}):
             yield plan_rules.not_solved(foreign)
 
     def _minimum_driver(self) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +71,20 @@ def to_supply(version: str, stack: Stack, releases: Releases) -> str | None:
         " the site's facts.yaml (name, version, machine, url, sha256), or install it yourself and"
         " plan with `--external PREFIX`."
     )
+
+
+def in_the_way(version: str, stack: Stack) -> Iterator[str]:
+    """What the site must change or provide before Spack can build anything for this release."""
+    series = versions.series(version)
+    if stack.folder and (rule := spack_yaml.requirement_against(stack.folder, version)):
+        yield f"The environment requires `{rule}` under packages:cuda. Allow CUDA {series} there."
+    on_cuda = [build for build in stack.runtime if build.cuda and not build.external]
+    for name in sorted(
+        {b.name for b in stack.needed_by(on_cuda) if b.role == "mpi" and b.external}
+    ):
+        yield f"{name} is an external MPI. Provide one that works with CUDA {series}."
+    if any((build.compiler or "").startswith("nvhpc@") for build in on_cuda):
+        yield f"nvhpc brings its own CUDA. Provide a release of it that has CUDA {series}."
 
 
 def choose(

@@ -1,4 +1,4 @@
-"""Read a Spack lock, of Spack 0.21 or later, into Build records."""
+"""Read a Spack lock, of Spack 0.17 or later, into Build records."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from stackops.base.errors import StackopsError
 from stackops.compat.build import Build, Variant
 from stackops.compat.roles import TOOLKIT
 
-OLDEST_FORMAT, NEWEST_FORMAT = 4, 8
+OLDEST_FORMAT, NEWEST_FORMAT = 3, 8
 _NOT_VARIANTS = {"cflags", "cppflags", "cxxflags", "fflags", "ldflags", "ldlibs", "patches"}
 _LANGUAGES = {"c", "cxx", "fortran"}
 
@@ -37,6 +37,11 @@ def _variant(value: Any) -> Variant:
     return value if isinstance(value, bool) else str(value)
 
 
+def _target(edge: Spec) -> str:
+    """In format 3, specs are filed under their build hash."""
+    return _text(edge.get("build_hash") or edge["hash"])
+
+
 class _Graph:
     def __init__(self, lock: Spec) -> None:
         self.specs: dict[str, Spec] = {}
@@ -49,9 +54,9 @@ class _Graph:
 
     def _edges(self, digest: str, key: str, wanted: set[str]) -> list[str]:
         return [
-            edge["hash"]
+            _target(edge)
             for edge in self.specs[digest].get("dependencies", ())
-            # Format 4 has `type` on the edge itself.
+            # Formats 3 and 4 have `type` on the edge itself.
             if wanted.intersection(edge.get("parameters", {}).get(key, edge.get("type", ())))
         ]
 
@@ -63,7 +68,7 @@ class _Graph:
         """The toolkit that a spec depends on, itself or through what it runs with."""
         if digest not in self._cuda:
             edges = self.specs[digest].get("dependencies", ())
-            direct = (self._version_of(e["hash"]) for e in edges if e["name"] == TOOLKIT)
+            direct = (self._version_of(_target(e)) for e in edges if e["name"] == TOOLKIT)
             indirect = map(self.cuda, self._edges(digest, "deptypes", {"link", "run"}))
             self._cuda[digest] = next(direct, None) or next(filter(None, indirect), None)
         return self._cuda[digest]
@@ -108,14 +113,14 @@ class _Graph:
         )
 
     def builds(self) -> tuple[Build, ...]:
-        named = (e["hash"] for spec in self.specs.values() for e in spec.get("dependencies", ()))
+        named = (_target(e) for spec in self.specs.values() for e in spec.get("dependencies", ()))
         if missing := {*self.roots, *named} - self.specs.keys():
             raise ValueError(f"it refers to the spec /{min(missing):.7}, which is not in it")
         return tuple(map(self.build, dict.fromkeys([*self.roots, *self.specs])))
 
 
-class _TooNew(StackopsError):
-    """The same Spack would write the same format again."""
+class _OtherFormat(StackopsError):
+    """The lock is not damaged, so solving again would only replace a good one."""
 
 
 def _check_format(lock: Any, path: Path) -> None:
@@ -124,8 +129,10 @@ def _check_format(lock: Any, path: Path) -> None:
         raise StackopsError(f"{path} is not a Spack lock")
     number = meta.get("lockfile-version")
     if number not in range(OLDEST_FORMAT, NEWEST_FORMAT + 1):
-        raise (_TooNew if isinstance(number, int) and number > NEWEST_FORMAT else StackopsError)(
-            f"{path} has lock format {number}; stackops reads {OLDEST_FORMAT} to {NEWEST_FORMAT}"
+        is_newer = isinstance(number, int) and number > NEWEST_FORMAT
+        raise _OtherFormat(
+            f"{path} has lock format {number}; stackops reads {OLDEST_FORMAT} to {NEWEST_FORMAT}. "
+            + ("Install a newer stackops." if is_newer else "Use --cuda to check its toolkit.")
         )
 
 
@@ -144,8 +151,8 @@ def read_lock(path: Path) -> tuple[Build, ...]:
         lock = files.read_json(path)
         _check_format(lock, path)
         return _Graph(lock).builds()
-    except _TooNew as error:
-        raise StackopsError(f"{error}. Install a newer stackops.") from None
+    except _OtherFormat:
+        raise
     except StackopsError as error:
         problem = str(error)
     except KeyError as error:

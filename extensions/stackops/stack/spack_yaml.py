@@ -85,6 +85,25 @@ def external_toolkits(folder: Path) -> dict[str, str]:
     return found
 
 
+def requirement_against(folder: Path, version: str) -> str | None:
+    """The environment's requirement on CUDA that rules this release out, if there is one."""
+
+    def forbids(spec: Any) -> bool:
+        wanted = spec_text.version_range(
+            f"{TOOLKIT} {spec}".replace("cuda cuda@", "cuda@"), TOOLKIT
+        )
+        return wanted is not None and not spec_text.allows(wanted, version)
+
+    for settings in _cuda_settings(folder):
+        required = settings.get("require", settings.get("require:", []))
+        for rule in required if isinstance(required, list) else [required]:
+            rule = rule if isinstance(rule, dict) else {"spec": rule}
+            choices = rule.get("one_of") or rule.get("any_of") or [rule.get("spec", "")]
+            if "when" not in rule and all(map(forbids, choices)):
+                return " or ".join(map(str, choices))
+    return None
+
+
 def may_build_toolkits(folder: Path) -> bool:
     return all(settings.get("buildable", True) for settings in _cuda_settings(folder))
 

@@ -16,6 +16,7 @@ from stackops.site.site_writer import site_text
 from stackops.spack_adapter import process
 from stackops.stack import spack_yaml
 
+_OF_AN_ENVIRONMENT = ("spack.yaml", "site.yaml", "spack.lock", "reference.lock", "local.yaml")
 _ARCH = re.compile(r"cuda_arch=[0-9af,]+")
 _TOOLKIT = re.compile(r"\^cuda@=?([0-9]+\.[0-9.]*[0-9])")
 _ROOTED_PATH = re.compile(r"\$STACKOPS_ROOT(/[^\s,\]}]*)")
@@ -42,10 +43,10 @@ def _for_site_spack(manifest: str) -> str:
     )
 
 
-def check_free(folder: Path) -> None:
-    for name in ("spack.yaml", "site.yaml", "spack.lock", "reference.lock", "local.yaml"):
+def check_free(folder: Path, names: Sequence[str] = _OF_AN_ENVIRONMENT) -> None:
+    for name in names:
         if os.path.lexists(folder / name):
-            raise StackopsError(f"{folder / name} exists already; choose another directory")
+            raise StackopsError(f"{folder / name} exists already, and init replaces no file")
 
 
 def _included(model: Path, folder: Path) -> dict[str, str]:

@@ -1,0 +1,69 @@
+"""A stack with builds for several GPUs or CPUs: each node is judged by the builds that suit it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cache
+
+from .build import Build
+from .finding import Finding
+
+_WRONG_HARDWARE = ("no-kernel-image", "ptx-too-new", "cpu-target")
+_ONLY_PTX = "gpu-newer-than-toolkit"
+
+
+def _package(build: Build) -> tuple[str, str | None]:
+    """A user picks the toolkit first, so a build for another toolkit is no substitute."""
+    return build.name, build.toolkit
+
+
+def _is_misfit(finding: Finding) -> bool:
+    return bool(finding.build) and finding.status == "fail" and finding.cause in _WRONG_HARDWARE
+
+
+def _through(build: Build, below: Finding) -> Finding:
+    message = f"it needs a build of {below.subject} that does not run here: {below.message}"
+    return replace(below, subject=build.label, message=message, build=build)
+
+
+def for_this_node(
+    findings: Sequence[Finding], builds: Sequence[Build], with_gpu_code: Collection[Build]
+) -> list[Finding]:
+    """One node's findings, without those about builds that are meant for other nodes.
+
+    A package that has no build for the node is a warning, as long as most packages have one.
+    """
+    misfits = {each.build: each for each in findings if _is_misfit(each)}
+    slow = {each.build for each in findings if each.cause == _ONLY_PTX and each.build}
+    if not misfits and not slow:
+        return list(findings)
+    by_hash = {build.hash: build for build in builds}
+
+    @cache
+    def obstacle(build: Build) -> Finding | None:
+        below = (obstacle(by_hash[each]) for each in build.depends if each in by_hash)
+        return misfits.get(build) or next(filter(None, below), None)
+
+    served = {_package(build) for build in builds if not obstacle(build)}
+    native = {_package(build) for build in builds if not obstacle(build) and build not in slow}
+
+    def has_a_substitute(finding: Finding) -> bool:
+        good = served if _is_misfit(finding) else native if finding.cause == _ONLY_PTX else ()
+        return finding.build is not None and _package(finding.build) in good
+
+    kept = [each for each in findings if not has_a_substitute(each)]
+    kept += (
+        _through(build, fault)
+        for build in builds
+        if build.root
+        and _package(build) not in served
+        and (fault := obstacle(build))
+        and has_a_substitute(fault)
+    )
+    lacking = {_package(each.build) for each in kept if each.build and _is_misfit(each)}
+    of_cpu = any(each.cause == "cpu-target" for each in misfits.values())
+    concerned = (b for b in builds if not b.external) if of_cpu else with_gpu_code
+    if len(served.intersection(map(_package, concerned))) <= len(lacking):
+        return kept
+    return [replace(each, status="warn") if _is_misfit(each) else each for each in kept]
