@@ -159,7 +159,7 @@ def test_queries_work_with_nothing_loaded(session, store):
     assert ("cuda/9.0.176.2" if session.program.name == "lmod" else CUDA_90) in listed
     assert "unknown" not in listed
     if session.program.name == "lmod":
-        assert "Load CUDA first" in session.succeeds("spider", CUDNN)
+        assert "Load CUDA first" in session.succeeds("spider cudnn/7.0.5")
     assert session.loaded == []
 
 

@@ -244,4 +244,4 @@ def test_a_closed_pipe_ends_a_listing_quietly(tmp_path, builds):
     command = [sys.executable, "-m", "stackops", "modules", "list", "--manifest", manifest]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdout.close()
-        assert (child.stderr.read(), child.wait()) == (b"", cli.CLOSED_PIPE)
+        assert (child.stderr.read(), child.wait()) == (b"", 141)

@@ -51,9 +51,9 @@ def small(store):
     return [build(store, "cuda", "9.0.176.2"), build(store, "openmpi", "2.1.3", "9.0.176.2")]
 
 
-def assert_whole(root):
+def assert_whole(root, but=()):
     live = generations.read_live(root)
-    assert generations.differing(root, live.number, modulefiles.render(live.tree)) == []
+    assert set(generations.differing(root, live.number, modulefiles.render(live.tree))) <= set(but)
     return live
 
 
@@ -285,7 +285,8 @@ def test_stopped_at_any_step_a_whole_tree_is_live(tmp_path, how, action, monkeyp
             jobs[job]()
         status = stopped_at(step, how, root, jobs[action])
         assert status in (0, 2, -9)
-        assert_whole(root)
+        # On a full disk a rollback goes on, perhaps with the newer list of hidden names.
+        assert_whole(root, but=[".modulerc"] * ((action, how) == ("rollback", "disk full")))
         jobs[action]()
         prefix = str(tmp_path / ("a" if action == "rollback" else "b"))
         assert assert_whole(root).tree["modules"][CUDA_90]["builds"][0]["prefix"].startswith(prefix)

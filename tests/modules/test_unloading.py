@@ -77,7 +77,7 @@ def test_after_new_rules_made_the_name_an_alias(open_shell, root, builds):
     session = open_shell(root)
     before = session.env
     session.succeeds("load python/3.6.5")
-    publish(root, builds)
+    publish(root, builds, {"packages": {}})
     session.succeeds("unload python")
     assert session.env == before
     session.succeeds("load python/3.6.5")

@@ -64,7 +64,7 @@ def assert_works(*stackops, cwd, **variables):
     manifest = {"builds": [{"name": "cuda", "version": "9.0.176.2", "prefix": str(cwd)}]}
     (cwd / "manifest.yaml").write_text(json.dumps(manifest))
     ask("modules publish --manifest manifest.yaml --root tree")
-    assert (cwd / "tree/current/cuda/9.0/9.0.176.2").exists()
+    assert (cwd / "tree/current/cuda/9.0.176.2").exists()
     assert "openmpi" in ask("mirror status -e abci")
     assert ask("collect --script").startswith("#!/bin/sh")
 

@@ -285,7 +285,7 @@ def test_spack_solves_next_years_cuda_with_the_projects_recipes(plan, site_facts
 @pytest.mark.integration
 @pytest.mark.spack
 def test_spack_builds_what_the_plan_for_cuda_12_9_says(plan):
-    made = plan("--cuda", "12.9", "--to-driver", "580.82.07", "--retire", "8.0", "--solve")
+    made = plan("--cuda", "12.9", *NEW_NODES, "--retire", "8.0", "--solve")
     assert made.verdict == "ok", made.findings
     built = {each.partition(" /")[0] for each in made.solution["build"]}
     assert set(made.subjects["add"]) <= built

@@ -72,7 +72,7 @@ def test_a_checksum_that_cannot_be_recorded_leaves_the_file_of_checksums_whole(s
     with without_root():
         refused = site("add", second, "--mirror", site.folder / "users-mirror")
     assert (refused.status, site.checksums.read_text()) == (2, before)
-    assert f"cannot write {site.checksums}" in refused.err
+    assert f"cannot change {site.checksums}" in refused.err
 
 
 def test_a_user_copies_and_restores_an_administrators_samples(tmp_path, capsys):
@@ -103,4 +103,4 @@ def test_a_closed_pipe_is_silent(tmp_path):
         stderr=subprocess.PIPE,
     )
     os.close(writer)
-    assert (done.returncode, done.stderr) == (cli.CLOSED_PIPE, b"")
+    assert (done.returncode, done.stderr) == (141, b"")

@@ -123,7 +123,7 @@ def test_a_copy_that_a_full_disk_cut_short_is_finished(original, tmp_path, run, 
 def test_a_copy_made_by_hand_is_restored_from_the_loaded_module(
     original, tmp_path, run, monkeypatch
 ):
-    by_hand = write_tree(tmp_path / "by-hand", {"common/inc/helper.h": "damaged"})
+    by_hand = write_tree(tmp_path / "by-hand", {**TREE, "common/inc/helper.h": "damaged"})
     monkeypatch.setenv("NVSDKCUDA_ROOT", str(original))
     assert run(by_hand, "--restore").status == 0
     assert contents(by_hand) == TREE

@@ -162,5 +162,6 @@ def test_fleet_agrees_with_verify_on_a_lock_that_is_not_installed(stackops, tmp_
     path = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
     words = ("-e", folder, "--via", via, "--nodes", "g1", "--out", tmp_path / "out")
     done = stackops("fleet", *words, "--format", "line", env=path)
-    assert done.stdout == stackops("verify", "-e", folder, "--format", "line").stdout
+    live = stackops("verify", "-e", folder, "--format", "line").stdout.strip()
+    assert done.stdout.startswith(f"{live} (output collected on ")
     assert (done.returncode, done.stdout.split()[1]) == (1, "not-installed:")

@@ -77,7 +77,8 @@ def install_driver(
     if "cuda" in row and not systems.has_packages(node, row["cuda"], facts):
         return f"Install driver {wanted} from NVIDIA's runfile, with DKMS, and reboot."
     command = _driver_command(node, versions.major(version), kind)
-    return f"Install driver {wanted}{f' ({command})' if command else ''}, and reboot."
+    how = command or "with DKMS, so that it survives kernel updates"
+    return f"Install driver {wanted} ({how}), and reboot."
 
 
 def install_fabric_manager(node: Node) -> str | None:

@@ -112,7 +112,8 @@ def read_nodes(paths: Sequence[str], facts: Facts) -> list[Node]:
     nodes = []
     for word, node in found:
         if uses[node.name] > 1:
-            seen[name := f"{node.name} ({word})"] += 1
+            name = f"{node.name} ({word})"
+            seen[name] += 1
             name = name if seen[name] == 1 else f"{node.name} ({word}, {seen[name]})"
             node = replace(node, name=name, host=node.host or node.name)
         nodes.append(node)
