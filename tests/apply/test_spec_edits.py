@@ -105,7 +105,7 @@ def edited_abci(command, abci, *words):
 
 
 def test_abci_gains_a_group_for_the_compiler_and_one_for_the_toolkit(command, abci):
-    before, after, groups = edited_abci(command, abci, "--cuda", "12.9.1")
+    before, after, groups = edited_abci(command, abci, "--cuda", "12.9.1", "--to-os", "rocky9")
     lines = iter(after.splitlines())
     assert all(line in lines for line in before.splitlines())
     assert list(groups)[-2:] == ["gcc-13.4.0", "cuda-12.9.1"]

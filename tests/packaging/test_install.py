@@ -127,7 +127,7 @@ def test_a_sites_own_spack_gets_the_extension_and_builds_a_new_stack(wheel, tmp_
     extension = as_site(stackops, "--extension-path").strip()
     as_site(spack, "config", "add", f"config:extensions:[{extension}]")
     assert "WARN: abci" in as_site(spack, "stackops", "verify", "-e", "abci", "--site")
-    assert "Fitted it" in as_site(spack, "stackops", "init", "stack")
+    assert "Set it up for this machine" in as_site(spack, "stackops", "init", "stack")
     as_site(spack, "-e", "stack", "install")
     assert "2 ranks" in as_site(
         spack, "-e", "stack", "stackops", "verify", "--run", status=status_of_verify()

@@ -25,9 +25,8 @@ proc say {message} {
 
 # --- What is loaded
 
-# The name that the module program knows a loaded module by. For Lmod, that is the name of its file.
-proc as_loaded {name} {
-    if {!$::lmod || [llength [set levels [split $name /]]] < 3} {
+proc file_of {name} {
+    if {[llength [set levels [split $name /]]] < 3} {
         return $name
     }
     lassign [lrange $levels end-1 end] series release
@@ -36,8 +35,12 @@ proc as_loaded {name} {
     } elseif {[string first $series $release] != 0} {
         set release $series-$release
     }
-    set file [join [lreplace $levels end-1 end $release] /]
-    return [expr {[is-loaded $file] ? $file : $name}]
+    return [join [lreplace $levels end-1 end $release] /]
+}
+
+# The name that the module program knows a loaded module by. For Lmod, that is the name of its file.
+proc as_loaded {name} {
+    return [expr {$::lmod && [set file [file_of $name]] ne $name && [is-loaded $file] ? $file : $name}]
 }
 
 proc to_type {names} {
@@ -383,7 +386,21 @@ proc on_load {} {
     return ""
 }
 
+# New rules may have given this file another name since it was loaded.
+proc take_name_of_load {} {
+    foreach variable [array names ::env __STACKOPS_M_*] {
+        if {[set record [read_record $variable]] ne "" && [set name [dict get $record name]] ne [own name]
+            && [file_of $name] eq [file_of [own name]]} {
+            dict set ::this name $name
+            set ::others [others]
+        }
+    }
+}
+
 proc on_unload {} {
+    if {[read_record [record_variable [own name]]] eq ""} {
+        take_name_of_load
+    }
     if {[llength [dependents [own name]]]} {
         set refusal [expr {$::lmod ? [unload_refusal_in_lmod] : [still_needed [own name]]}]
         if {$refusal ne ""} {

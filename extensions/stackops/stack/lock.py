@@ -24,6 +24,10 @@ def _text(value: Any) -> str:
     return value
 
 
+def _optional_text(value: Any) -> str | None:
+    return _text(value) if value else None
+
+
 def _sections(lock: Spec) -> Iterator[Spec]:
     """The lock itself, and those of the environments that it includes."""
     yield lock
@@ -84,14 +88,13 @@ class _Graph:
         root = self.roots.get(digest, {})
         target = (spec.get("arch") or {}).get("target")
         external = spec.get("external") or {}
-        path = external.get("path")
         compilers = (external.get("extra_attributes") or {}).get("compilers") or {}
         return Build(
             name=_text(spec["name"]),
             version=self._version_of(digest),
             hash=digest,
             cuda=self.cuda(digest),
-            prefix=_text(path) if path else None,
+            prefix=_optional_text(external.get("path")),
             variants={
                 name: _variant(value)
                 for name, value in spec.get("parameters", {}).items()
@@ -107,9 +110,9 @@ class _Graph:
             build_depends=tuple(self._edges(digest, "deptypes", {"build"})),
             patched=bool(spec.get("patches")),
             programs=tuple(map(_text, compilers.values())),
-            namespace=spec.get("namespace"),
-            spec=root.get("spec"),
-            group=root.get("group"),
+            namespace=_optional_text(spec.get("namespace")),
+            spec=_optional_text(root.get("spec")),
+            group=_optional_text(root.get("group")),
         )
 
     def builds(self) -> tuple[Build, ...]:
