@@ -53,7 +53,7 @@ def small(store):
 
 def assert_whole(root, but=()):
     live = generations.read_live(root)
-    assert set(generations.differing(root, live.number, modulefiles.render(live.tree))) <= set(but)
+    assert set(generations.differing(root, live.number, modulefiles.render(live.tree, root))) <= set(but)
     return live
 
 
@@ -372,7 +372,7 @@ def test_env_sets_what_a_load_sets(open_shell, published, capfd):
 def test_the_first_formats_still_open(root):
     generation = generations.read_record(FORMATS / "generation-v1.json")
     assert generation.tree["defaults"]["cuda"] == CUDA_90
-    assert "/apps/cuda/9.0.176.2" in modulefiles.render(generation.tree)["cuda/9.0.176.2"]
+    assert "/apps/cuda/9.0.176.2" in modulefiles.render(generation.tree, Path())["cuda/9.0.176.2"]
     entries = read_manifest(FORMATS / "manifest-v1.yaml")
     assert [entry.label for entry in entries][:2] == [
         "cuda@9.0.176.2",

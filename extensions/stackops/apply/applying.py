@@ -14,6 +14,7 @@ from pathlib import Path
 
 from stackops.apply import gates, journal, scratch, solving, spec_edits
 from stackops.apply.journal import Journal
+from stackops.apply.module_stage import ModuleStage
 from stackops.base import files, messages
 from stackops.base.errors import StackopsError
 from stackops.compat import plan_rules
@@ -22,10 +23,8 @@ from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, verdict
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
-from stackops.modules import generations, publishing, remembered
+from stackops.modules import generations, publishing, remembered, spack_tree
 from stackops.modules.diff import Difference
-from stackops.modules.given_builds import GivenBuilds
-from stackops.modules.remembered import published_in
 from stackops.plan import wording
 from stackops.plan.plan_file import SavedPlan
 from stackops.site.module_rules import Rules
@@ -41,6 +40,10 @@ STAGES = (
     "Switching the environment",
     "Publishing the modules",
 )
+NOT_PUBLISHED = (
+    "No modules were published. To give users the new builds, run `stackops modules publish`, or"
+    " refresh the site's modules in your usual way."
+)
 UNCHANGED = "Users still see the old stack. Run the same command again to continue from here."
 
 
@@ -51,6 +54,7 @@ class ApplyOptions:
     rules: Rules
     solve_seconds: float
     allow_unknown: bool = False
+    publish: bool = True
     #: Runs programs on the added builds.
     run: Callable[[Stack], list[Finding]] | None = None
 
@@ -76,7 +80,20 @@ class _Apply:
         self.undo_command = shlex.join(["stackops", "apply", "--undo", "-e", str(plan.folder)])
         self.result = ApplyResult()
         self.root = options.root or journal.modules_root(self.folder)
-        self.rules = published_in(self.root, options.rules).rules
+        self.modules = ModuleStage(self.folder, self.root, options.rules, facts)
+        self.publishes = options.publish
+
+    def _check_modules(self, check: Callable[[], None]) -> None:
+        """Modules that nobody asked for, and that no user can have, stand in nobody's way."""
+        try:
+            if self.publishes:
+                check()
+        except StackopsError as error:
+            is_named = self.options.root or self.root != journal.usual_root()
+            if is_named or self.plan.change.defaults or self.modules.is_in_use:
+                raise StackopsError(f"{error}\nTo publish no modules, add --no-modules.") from None
+            messages.warn(f"no modules will be published, because {error}")
+            self.publishes = False
 
     def _passes(self, findings: Sequence[Finding]) -> bool:
         self.result.findings += findings
@@ -106,8 +123,7 @@ class _Apply:
     def _built_and_checked(self, stack: Stack, record: Journal) -> bool:
         lock = record.place / "after" / "spack.lock"
         builds = read_lock(lock)
-        # A clash of module names shows in the lock, hours before the publish would meet it.
-        GivenBuilds(self.rules, self.facts, locks=[lock]).shown_tree(None)
+        self._check_modules(lambda: self.modules.require_clear_names(builds))
         known = set() if stack.reference else {b.hash for b in stack.builds if b.root}
         added = [build for build in builds if build.root and build.hash not in known]
         _stage(3, messages.some([build.label for build in added], 8) or "nothing")
@@ -156,12 +172,15 @@ class _Apply:
         if not self._passes(gates.of_nodes(self.plan, self.nodes, self.facts)):
             return None
         gates.require_toolkit(stack, self.plan.change, self.facts)
-        gates.require_own_modules(stack, root, self.rules)
+        self._check_modules(lambda: self.modules.require_own_tree(stack))
         record = self._solved(stack, last, root)
         if record is None or not self._built_and_checked(stack, record):
             return None
         gates.require_unchanged(self.plan)  # builds take hours
-        record.generation_before = generations.live_number(root) or publishing.NOTHING
+        if self.publishes:
+            record.generation_before = generations.live_number(root) or publishing.NOTHING
+        else:
+            record.root = ""
         record.reach("switching")
         return record
 
@@ -169,19 +188,19 @@ class _Apply:
         record.require_no_edits(self.folder)
         _stage(5)
         record.put("after", self.folder)
-        _stage(6, record.root)
+        _stage(6, record.root or "skipped")
+        if record.root:
+            self._publish(record)
+        else:
+            self.result.notes.append(NOT_PUBLISHED)
+        spec_edits.refresh_views(self.folder)
+        record.reach("done")
+        self.result.applied = True
+        self.result.notes.append(f"To go back, run `{self.undo_command}`.")
+
+    def _publish(self, record: Journal) -> None:
         try:
-            builds = GivenBuilds(self.rules, self.facts, [str(self.folder)])
-            settings = publishing.PublishOptions(
-                gates.retired_by(
-                    self.plan.change, record.place / "before", self.folder, self.rules
-                ),
-                defaults=self.plan.change.defaults,
-                plan=record.plan,
-            )
-            # Some builds may never have been installed. The publish refuses any other loss.
-            entries = builds.installed(installed_only=True)
-            published = publishing.publish(entries, self.root, self.rules, self.facts, settings)
+            published = self.modules.publish(self.plan.change, record.place / "before", record.plan)
         except StackopsError as error:
             raise StackopsError(
                 f"{error}\nThe environment is changed, but its modules are not. Apply the plan"
@@ -192,13 +211,9 @@ class _Apply:
         own = remembered.plan_of(self.root, live.number) == record.plan
         record.generation_before = (live.previous if own else live.number) or publishing.NOTHING
         record.generation_after = live.number
-        spec_edits.refresh_views(self.folder)
-        record.reach("done")
-        self.result.applied, self.result.module_changes = True, published.changes
-        self.result.notes += [
-            f"Generation {published.generation} of the modules is live in {record.root}/current.",
-            f"To go back, run `{self.undo_command}`.",
-        ]
+        self.result.module_changes = published.changes
+        live_note = f"Generation {live.number} of the modules is live in {record.root}/current."
+        self.result.notes += filter(None, [live_note, spack_tree.modulepath_note(self.root)])
 
     def run(self) -> ApplyResult:
         last = journal.last(self.folder)
@@ -223,6 +238,8 @@ class _Apply:
         return self.result
 
     def _root_on_resuming(self, record: Journal) -> str:
+        if not record.root and not self.options.root:
+            return ""
         if record.root and str(self.root) != record.root:
             raise StackopsError(
                 f"this plan was started with --root {record.root}; use that root, or undo it first"

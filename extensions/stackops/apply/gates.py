@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from stackops.base.errors import StackopsError
-from stackops.base.messages import some, warn
+from stackops.base.messages import warn
 from stackops.compat import plan_rules
 from stackops.compat.build import Build
+from stackops.compat.build_rules import judge_build, promised_code
+from stackops.compat.contents import Contents
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge
 from stackops.compat.judge import judge
-from stackops.compat.node import Node
+from stackops.compat.node import Gpu, Node
 from stackops.compat.readiness_rules import judge_readiness
 from stackops.compat.stack import Stack
-from stackops.modules import generations
-from stackops.modules.diff import Difference
-from stackops.modules.naming import module_names
 from stackops.plan import attribution, drivers, plan_file, toolkit
 from stackops.plan.change import Change
 from stackops.plan.plan_file import SavedPlan
 from stackops.plan.releases import Releases, machine_of
 from stackops.preflight.host import readiness
-from stackops.site.module_rules import Rules
 from stackops.spack_adapter.process import SpackFailed
 from stackops.stack import spack_yaml
-from stackops.stack.lock import read_lock
 from stackops.verdicts.of_files import check_files
+
+_OTHER_HARDWARE = ("no-kernel-image", "cpu-target", "gpu-too-old")
 
 
 def require_unchanged(plan: SavedPlan) -> None:
@@ -55,33 +54,6 @@ def require_toolkit(stack: Stack, change: Change, facts: Facts) -> None:
         raise StackopsError(missing)
 
 
-def require_own_modules(stack: Stack, root: Path, rules: Rules) -> None:
-    """A publish replaces the whole tree, so the tree must be this environment's."""
-    if generations.live_number(root) is None:
-        return
-    ours = set(module_names(stack.builds, rules).values())
-    if others := [name for name in generations.read_live(root).tree["modules"] if name not in ours]:
-        raise StackopsError(
-            f"{root} has modules that are not from {stack.name} ({some(others, 3)}),"
-            " and users would lose them. Give --root the directory of this environment's modules."
-        )
-
-
-def retired_by(
-    change: Change, before: Path, folder: Path, rules: Rules
-) -> Callable[[Difference], bool]:
-    """Whether a loss of modules is one that the change asks for."""
-    if not change.retire:
-        return lambda _: False
-    lock = before / "spack.lock" if (before / "spack.lock").exists() else folder / "reference.lock"
-    builds = read_lock(lock)
-    leaving = [build for build in builds if build.toolkit in change.retired_toolkits]
-    needed = Stack("", builds).needed_by(leaving)
-    names = module_names(builds, rules)
-    own = {names[build.hash] for build in (*leaving, *needed) if build.hash in names}
-    return lambda loss: loss.name in own
-
-
 def of_nodes(plan: SavedPlan, nodes: Sequence[Node], facts: Facts) -> list[Finding]:
     """Whether the driver steps are done, and the nodes run the new toolkit."""
     pending = merge(
@@ -96,9 +68,13 @@ def of_nodes(plan: SavedPlan, nodes: Sequence[Node], facts: Facts) -> list[Findi
         if step.os
         for finding in plan_rules.pending_os(step.os, step.nodes, nodes)
     )
-    if drivers.failures(pending) or not (plan.change.add and plan.change.cuda):
+    if drivers.failures(pending) or not (
+        plan.change.add and plan.change.cuda and plan.change.adds_toolkit
+    ):
         return pending
     build = drivers.toolkit_build(plan.change.cuda)
+    left_out = drivers.left_out(nodes, build.version, plan.change.kept_toolkits, facts)
+    nodes = [node for node in nodes if node not in left_out]
     findings = judge(nodes, [build], facts)
     return pending + attribution.split(judge(nodes, [], facts), findings, {build.label}, ())[0]
 
@@ -128,12 +104,43 @@ def part(stack: Stack, added: Sequence[Build]) -> Stack:
     return replace(stack, builds=tuple(replace(b, root=b.hash in hashes) for b in stack.builds))
 
 
+def _meant_for(builds: Sequence[Build], nodes: Sequence[Node], facts: Facts) -> list[Node]:
+    """The nodes whose hardware the first of `builds` was made for. The rest are what it needs."""
+    misfits = [f for f in drivers.tried(nodes, builds, facts) if f.cause in _OTHER_HARDWARE]
+    others = {name for finding in misfits for name in finding.nodes}
+    own = [node for node in nodes if node.name not in others]
+    # It may be for GPUs that are yet to come, but some node must have its kind of CPU.
+    for_new_gpus = all(finding.cause == "no-kernel-image" for finding in misfits)
+    return own if own or for_new_gpus else list(nodes)
+
+
+def _missing_targets(
+    build: Build, nodes: Sequence[Node], facts: Facts, contents: Mapping[str, Contents]
+) -> Iterator[Finding]:
+    """Whether its files hold the code that its cuda_arch promises for GPUs that no node has."""
+    present = {gpu.cc for node in nodes for gpu in node.gpus}
+    promised = {f"{t.number // 10}.{t.number % 10}" for t in promised_code(build, facts).targets}
+    for cc in sorted(promised - present):
+        node = Node(f"capability {cc}", "what-if", gpus=(Gpu(cc=cc),))
+        findings = judge_build(node, build, facts, contents.get(build.hash))
+        yield from (each for each in findings if each.cause == "no-kernel-image")
+
+
 def of_builds(
     stack: Stack, added: Sequence[Build], nodes: Sequence[Node], facts: Facts
 ) -> list[Finding]:
-    """verify's findings on the added builds, from their installed files."""
-    new = part(stack, added)
-    contents, of_files = check_files(replace(new, staged=True))
-    findings = judge(nodes, new.runtime, facts, contents)
-    labels = {build.label for build in new.runtime}
-    return attribution.split(judge(nodes, [], facts), findings, labels, ())[0] + of_files
+    """verify's findings on each added build, from its installed files."""
+    contents, findings = check_files(replace(part(stack, added), staged=True))
+    of_nodes_alone, of_builds_alone = judge(nodes, [], facts), []
+    for build in added:
+        # One at a time, so that no other build can stand in for a faulty one.
+        builds = part(stack, [build]).runtime
+        found = judge(_meant_for(builds, nodes, facts), builds, facts, contents)
+        labels = {each.label for each in builds}
+        for each in attribution.split(of_nodes_alone, found, labels, ())[0]:
+            is_misfit = each.cause in _OTHER_HARDWARE
+            of_builds_alone.append(
+                replace(each, status="fail") if is_misfit and each.status == "warn" else each
+            )
+        of_builds_alone += _missing_targets(builds[0], nodes, facts, contents)
+    return merge(of_builds_alone) + findings

@@ -133,10 +133,15 @@ def last(folder: Path) -> Journal | None:
     return read(_records(folder) / str(numbers[-1]) / "journal.json") if numbers else None
 
 
+def usual_root() -> Path:
+    return paths.state() / "modules"
+
+
 def modules_root(folder: Path | None) -> Path:
-    """Where the last apply published the modules, or else the usual place."""
-    record = last(folder) if folder else None
-    return Path(record.root) if record and record.root else paths.state() / "modules"
+    """Where an apply last published the modules, or else the usual place."""
+    places = (_records(folder) / str(n) for n in _numbers(folder)[::-1]) if folder else ()
+    roots = (read(place / "journal.json").root for place in places)
+    return Path(next(filter(None, roots), usual_root()))
 
 
 def begin(folder: Path, after: Mapping[str, bytes], plan: str, summary: str, root: Path) -> Journal:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,13 +74,24 @@ def _solution(stack: Stack, builds: tuple[Build, ...], available: dict[str, bool
     return Solution(named(False), named(True), sum(build.hash in known for build in builds))
 
 
+def _starting_lock(path: Path, change: Change) -> bytes:
+    """Spack cannot remove a root that its lock lists twice."""
+    lock, seen = files.read_json(path), set()
+    for root in list(lock["roots"]):
+        key = Root(root["spec"], root.get("group") or UNGROUPED)
+        if key in seen and key in change.retire:
+            lock["roots"].remove(root)
+        seen.add(key)
+    return json.dumps(lock).encode()
+
+
 def solve(stack: Stack, change: Change, seconds: float) -> Solved:
     assert stack.folder and stack.lock
     process.require_spack("solving a plan")
     path = stack.folder / "spack.yaml"
     included = spack_yaml.included_definitions(stack.folder)
     text = spec_edits.edited(files.read_text(path), change, str(path), included)
-    old_lock = None if stack.reference else files.read_bytes(stack.lock)
+    old_lock = None if stack.reference else _starting_lock(stack.lock, change)
     with tempfile.TemporaryDirectory(prefix="stackops-plan-") as place:
         copy = scratch.copy_environment(stack.folder, text, old_lock, Path(place, "copy"))
         try:

@@ -134,8 +134,9 @@ def _add_roots(document: Document, change: Change) -> None:
     old_compilers = {root.group for root in change.compilers}
 
     models = list(dict.fromkeys(root.group for root in change.add))
-    names = {model: f"cuda-{change.cuda}-{model}" for model in models[1:]}
-    names[models[0]] = f"cuda-{change.cuda}"
+    title = "-sm".join([f"cuda-{change.cuda}", *(cc.replace(".", "") for cc in change.new_gpus)])
+    names = {model: f"{title}-{model}" for model in models[1:]}
+    names[models[0]] = title
     for model in models:
         roots = [root for root in change.add if root.group == model]
         if model == UNGROUPED and not change.compilers:
@@ -152,7 +153,7 @@ def _add_roots(document: Document, change: Change) -> None:
     # Spack's default allows one version of each package in a group.
     unify = document.find(("spack", "concretizer", "unify"))
     strict = unify is None or unify.text.lower() == "true"
-    if UNGROUPED in names.values() and change.kept_toolkits and strict:
+    if strict and (change.new_gpus or (UNGROUPED in names.values() and change.kept_toolkits)):
         document.set(("spack", "concretizer", "unify"), "when_possible")
 
 
@@ -196,6 +197,35 @@ def _retired_lists(
     }
 
 
+def _matrices(entry: YamlNode | None, place: Place) -> Iterator[Place]:
+    """The mappings that hold a `matrix`."""
+    if entry and entry.kind == "list":
+        for position, item in enumerate(entry.children):
+            yield from _matrices(item, (*place, position))
+    elif entry and entry.kind == "mapping":
+        for key, value in entry.pairs():
+            yield from [place] if key.text == "matrix" else _matrices(value, (*place, key.text))
+
+
+def _exclude_from_matrices(
+    document: Document, change: Change, included: Mapping[str, Sequence[str]]
+) -> None:
+    """A matrix has no entry to remove for a root whose toolkit the solver chose."""
+    lists = {f"${name}": list(specs) for name, specs in included.items()}
+    for definition in document.data()["spack"].get("definitions") or []:
+        for name, specs in definition.items():
+            lists.setdefault(f"${name}", []).extend(specs if isinstance(specs, list) else ())
+    roots = [root.spec for root in change.retire if not _is_retired(root.spec, False, change)]
+    for section in (("spack", "definitions"), _SPECS):
+        for place in list(_matrices(document.find(section), section)):
+            entries = _spec_entries(document.find((*place, "matrix")), place)
+            pieces = [str(each) for _, text in entries for each in lists.get(text, [text])]
+            named = [piece for piece in pieces if spec_text.clauses(piece)[0][1]]
+            for spec in dict.fromkeys(roots):
+                if any(spec_text.is_part_of(piece, spec) for piece in named):
+                    document.append((*place, "exclude"), spec)
+
+
 def _retire(document: Document, change: Change, included: Mapping[str, Sequence[str]]) -> None:
     retired_lists = _retired_lists(document, change, included)
     had_specs = {name for name, (_, group) in _groups(document).items() if group.get("specs")}
@@ -204,6 +234,7 @@ def _retire(document: Document, change: Change, included: Mapping[str, Sequence[
         for place, piece in reversed(list(_spec_entries(document.find(section), section))):
             if piece in retired_lists or _is_retired(piece, "matrix" not in place, change):
                 document.remove(place)
+    _exclude_from_matrices(document, change, included)
 
     for name in reversed(list(_groups(document))):
         groups = _groups(document)
@@ -223,9 +254,11 @@ def _keep_views_on_one_toolkit(document: Document, change: Change) -> None:
     """Two builds of one package clash in a view, so it shows a new toolkit once that is alone."""
     if not _has_views(document.text):
         return
-    hide = (
-        _view_exclusions(change.cuda) if change.cuda and change.add and change.kept_toolkits else []
-    )
+    hide = []
+    if change.cuda and change.add and change.adds_toolkit and change.kept_toolkits:
+        hide = _view_exclusions(change.cuda)
+    elif change.new_gpus:
+        hide = sorted({each for root in change.add for each in spec_text.arch_settings(root.spec)})
     alone = change.kept_toolkits if len(change.kept_toolkits) == 1 and not change.add else ()
     show = [
         text for version in (*change.retired_toolkits, *alone) for text in _view_exclusions(version)

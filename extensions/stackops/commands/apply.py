@@ -56,6 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         " $STACKOPS_STATE/modules)",
     )
     parser.add_argument(
+        "--no-modules", action="store_true", help="change the environment, and publish no modules"
+    )
+    parser.add_argument(
         "--allow-unknown", action="store_true", help="continue even if something cannot be checked"
     )
     options.add_solve_timeout(parser)
@@ -110,6 +113,11 @@ def run(args: argparse.Namespace) -> int:
     if plan is None:
         raise StackopsError("name a plan that `stackops plan -o PLAN` saved")
 
+    if args.no_modules and (args.root or plan.change.defaults):
+        raise StackopsError(
+            "--no-modules does not go with --root, or with a plan that has --default"
+        )
+
     facts = load_facts()
     nodes, request = _nodes(args, plan, facts), run_request(args)
 
@@ -125,6 +133,7 @@ def run(args: argparse.Namespace) -> int:
         rules=load_rules(),
         solve_seconds=args.solve_timeout,
         allow_unknown=args.allow_unknown,
+        publish=not args.no_modules,
         run=run_programs if request else None,
     )
     outcome = applying.apply(plan, nodes, facts, settings)

@@ -33,11 +33,17 @@ def add_build_options(parser: argparse.ArgumentParser, locks: bool) -> None:
     group.add_argument(
         "--rules", metavar="FILE", type=values.path, help="a file with more naming rules"
     )
+    group.add_argument(
+        "--writer",
+        choices=("spack", "stackops"),
+        help="who names and writes the modules (default: spack for an environment with a"
+        " `modules:` section of its own)",
+    )
 
 
 def chosen_builds(args: argparse.Namespace, root: Path | None = None) -> given_builds.GivenBuilds:
     """With `root`, its remembered rules count too."""
     rules = load_rules(args.rules, forgets=bool(root and args.forget_rules))
-    return given_builds.GivenBuilds(
-        published_in(root, rules).rules, load_facts(), args.env, args.lock, args.manifest
-    )
+    published, writer = published_in(root, rules), args.writer or (args.rules and "stackops")
+    named = (args.env, args.lock, args.manifest)
+    return given_builds.GivenBuilds(published.rules, load_facts(), *named, published.tree, writer)

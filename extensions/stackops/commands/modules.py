@@ -16,7 +16,8 @@ from stackops.base import messages
 from stackops.base.errors import StackopsError
 from stackops.commands import values
 from stackops.commands.build_options import add_build_options, chosen_builds
-from stackops.modules import generations, given_builds, listing
+from stackops.modules import generations, given_builds, listing, spack_tree
+from stackops.modules.tree import is_by_spack
 from stackops.report.layout import stdout_style
 
 if TYPE_CHECKING:
@@ -144,16 +145,20 @@ def _publish(args: argparse.Namespace) -> None:
     settings = publishing.PublishOptions(
         lambda _: args.allow_removals, args.apps, not args.no_load_test, args.default
     )
-    entries = chosen.installed(args.installed_only)
-    outcome = publishing.publish(entries, args.root, chosen.rules, chosen.facts, settings)
+    builds = chosen.to_publish(args.installed_only)
+    outcome = publishing.publish(builds, args.root, chosen.rules, chosen.facts, settings)
     answer = f"Generation {outcome.generation} is live in {args.root.absolute() / 'current'}"
     unchanged = f"Nothing changes: generation {outcome.generation} stays live"
     _show_changes(answer if outcome.switched else unchanged, outcome.changes)
+    if note := spack_tree.modulepath_note(args.root):
+        messages.result(note)
 
 
 def _list(args: argparse.Namespace) -> None:
     """Show the modules and their builds, from a lock, a manifest or a root."""
     tree = chosen_builds(args).shown_tree(args.root)
+    if is_by_spack(tree) and (clashes := list(spack_tree.clashes(tree))):
+        messages.warn(f"these builds would share a file: {messages.some(clashes, 3)}")
     if args.format == "json":
         _show_json(modules=listing.names_json(tree))
     else:

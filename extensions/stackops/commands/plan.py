@@ -52,7 +52,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PREFIX",
         help="use the toolkit that is already installed in this directory",
     )
-    repeatable("--rebuild", "NAME", "also build this application for the new toolkit (repeatable)")
+    repeatable(
+        "--rebuild", "NAME", "also build this application, or all, for the new toolkit (repeatable)"
+    )
     change.add_argument(
         "--to-driver", metavar="VERSION", type=values.driver_version, help="move to this driver"
     )
@@ -73,6 +75,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_solve_timeout(parser)
     parser.add_argument(
         "-o", "--output", metavar="PLAN", type=Path, help="save the plan in this file"
+    )
+    parser.add_argument(
+        "--details", action="store_true", help="list every step and application, however many"
     )
     options.add_format_option(parser, ("text", "json", "junit", "markdown"))
 
@@ -148,7 +153,8 @@ def run(args: argparse.Namespace) -> int:
     if args.output and stack.folder:
         plan_file.write(args.output, plan, stack.folder, _node_source(args))
     if args.format == "text":
-        sys.stdout.write(as_text.render(plan, _advice(plan, args.output), layout.stdout_style()))
+        advice = _advice(plan, args.output)
+        sys.stdout.write(as_text.render(plan, advice, layout.stdout_style(), args.details))
     elif args.format == "markdown":
         sys.stdout.write(as_markdown.render(plan))
     else:

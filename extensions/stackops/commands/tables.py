@@ -18,7 +18,6 @@ from stackops.modules import table_formats
 from stackops.modules.tables import make_tables
 from stackops.report import layout
 from stackops.site import site_yaml
-from stackops.stack import select
 
 EXAMPLE = "  stackops tables -e abci --format html -o cuda-modules.html"
 
@@ -40,8 +39,8 @@ def run(args: argparse.Namespace) -> int:
     chosen = chosen_builds(args)
     facts = chosen.facts
     tree = chosen.shown_tree(args.root)
-    named = [] if args.root else chosen.environments
-    stack = select.from_environment(named[0]) if named else None
+    stacks = [] if args.root else chosen.stacks
+    stack = stacks[0] if stacks and chosen.environments else None
     file = stack.folder / "site.yaml" if stack and stack.folder else None
     place = site_yaml.read_site(file) if file and file.exists() else None
     if any(choice := options.node_choice(args)):
@@ -53,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         progress(
             "there is no site.yaml, so the table of node groups is left out; add --from to get it"
         )
-    tables = make_tables(tree, nodes, facts)
+    tables = make_tables(tree, nodes, facts, stacks)
     if not tables:
         raise StackopsError("there is nothing to tabulate: no module depends on CUDA")
     title = args.title or "CUDA modules" + (f" of {place.name}" if place else "")

@@ -26,6 +26,10 @@ class Build:
     root: bool = False
     #: The CPU target, as archspec names it.
     target: str | None = None
+    #: The platform and the operating system, such as linux-rocky9.
+    system: str | None = None
+    #: The virtual packages, such as blas, that other builds of the lock take it for.
+    provides: tuple[str, ...] = ()
     #: Such as gcc@4.8.5.
     compiler: str | None = None
     #: The hashes of what it links or runs with.

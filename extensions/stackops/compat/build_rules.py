@@ -37,14 +37,16 @@ def cpu_runs(target_name: str, cpu_name: str) -> bool | None:
     return all(each in cpu for each in target.features if each.startswith(_COMPILED_FEATURES))
 
 
-def _family(target: str) -> str:
+def cpu_family(target: str) -> str:
     from archspec.cpu import TARGETS
 
-    return str(TARGETS[target].family)
+    return str(TARGETS[target].family) if target in TARGETS else target
 
 
 def _other_kind_of_cpu(cpu: str, target: str, subject: str) -> Finding | None:
-    if cpu_runs(target, cpu) is not False or (theirs := _family(cpu)) == (ours := _family(target)):
+    if cpu_runs(target, cpu) is not False or (theirs := cpu_family(cpu)) == (
+        ours := cpu_family(target)
+    ):
         return None
     message = f"it was built for {ours}, and the node's CPU is {theirs}"
     remedy = f"Build the whole stack again, on a host whose CPU is {theirs}."

@@ -6,16 +6,19 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 
+from stackops.base.messages import some
+
 from .build import Build
 from .finding import Finding
 
 _WRONG_HARDWARE = ("no-kernel-image", "ptx-too-new", "cpu-target")
 _ONLY_PTX = "gpu-newer-than-toolkit"
+_DROPPED = "gpu-too-old"
 
 
 def _package(build: Build) -> tuple[str, str | None]:
-    """A user picks the toolkit first, so a build for another toolkit is no substitute."""
-    return build.name, build.toolkit
+    """Users pick the toolkit before a library or an MPI. An application brings its own."""
+    return build.name, None if build.role in ("application", "framework") else build.toolkit
 
 
 def _is_misfit(finding: Finding) -> bool:
@@ -27,6 +30,27 @@ def _through(build: Build, below: Finding) -> Finding:
     return replace(below, subject=build.label, message=message, build=build)
 
 
+def _without_newer_toolkits(findings: Sequence[Finding], builds: Sequence[Build]) -> list[Finding]:
+    """A toolkit that has dropped the node's GPU is for other nodes, if an older one serves it."""
+    too_new = {f.build.toolkit for f in findings if f.cause == _DROPPED and f.build}
+    if not too_new:
+        return list(findings)
+    failing = (f.build for f in findings if f.status in ("fail", "unknown") and f.build)
+    unusable = {build.toolkit for build in failing if build.role == "toolkit"}
+    if not {build.toolkit for build in builds} - {None, *unusable}:
+        return list(findings)
+    elsewhere = {b.name for b in builds if b.toolkit not in too_new}
+    only_there = sorted({b.name for b in builds if b.root and b.name not in elsewhere})
+    lost = f". No other toolkit has a build of {some(only_there)}" if only_there else ""
+    return [
+        replace(each, status="warn", message=each.message + lost)
+        if each.cause == _DROPPED
+        else each
+        for each in findings
+        if each.cause == _DROPPED or not each.build or each.build.toolkit not in too_new
+    ]
+
+
 def for_this_node(
     findings: Sequence[Finding], builds: Sequence[Build], with_gpu_code: Collection[Build]
 ) -> list[Finding]:
@@ -34,6 +58,9 @@ def for_this_node(
 
     A package that has no build for the node is a warning, as long as most packages have one.
     """
+    findings = _without_newer_toolkits(findings, builds)
+    dropped = {each.build.toolkit for each in findings if each.cause == _DROPPED and each.build}
+    builds = [build for build in builds if build.toolkit not in dropped]
     misfits = {each.build: each for each in findings if _is_misfit(each)}
     slow = {each.build for each in findings if each.cause == _ONLY_PTX and each.build}
     if not misfits and not slow:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from stackops.base.messages import some
 
 from . import systems, versions
 from .build import Build
@@ -62,7 +65,7 @@ def not_enough(fault: Finding, change: str) -> Finding:
 
 
 def last_builds(names: Sequence[str]) -> Finding:
-    message = f"users will lose these packages altogether: {', '.join(names)}"
+    message = f"users will lose these packages altogether: {some(names, 40)}"
     remedy = (
         "If they still need one, build it for another toolkit first, with `--cuda` and `--rebuild`."
     )
@@ -74,8 +77,40 @@ def site_must_supply(subject: str) -> Finding:
     return Finding("warn", "site-must-supply", subject, message, "The plan lists what that is.")
 
 
+def not_for_these_nodes(cuda: str, nodes: Sequence[Node]) -> Finding:
+    gpus = some(dict.fromkeys(gpu.label for node in nodes for gpu in node.gpu_kinds))
+    message = f"CUDA {versions.series(cuda)} cannot build for {gpus}"
+    remedy = "These nodes go on using the toolkits that the stack has now, so do not retire those."
+    names = tuple(node.name for node in nodes)
+    return Finding("warn", "gpu-too-old", f"cuda@{cuda}", message, remedy, names)
+
+
+def must_serve(findings: Sequence[Finding], cuda: str | None) -> Iterator[Finding]:
+    """An older toolkit is no substitute on the nodes that a toolkit is being added for."""
+    for each in findings:
+        is_refusal = each.cause == "gpu-too-old" and each.subject == f"cuda@{cuda}"
+        yield replace(each, status="fail") if is_refusal else each
+
+
+def newer_versions(moves: Sequence[str]) -> Finding:
+    message = f"the recipes allow the new builds only in newer versions: {some(moves)}"
+    remedy = "Check that users' inputs and results suit these versions."
+    return Finding("warn", "newer-version-needed", "stack", message, remedy)
+
+
+def not_rebuilt(names: Sequence[str]) -> Finding:
+    message = f"no version of these is known to build, so they stay as they are: {some(names)}"
+    remedy = "Try an older CUDA release, or newer recipes."
+    return Finding("warn", "cannot-build", "stack", message, remedy)
+
+
+def name_clash(clashes: Sequence[str], advice: str) -> Finding:
+    message = f"the site's module settings would give two builds one file: {some(clashes, 2)}"
+    return Finding("warn", "module-name-clash", "spack.yaml", message, advice)
+
+
 def not_solved(names: Sequence[str]) -> Finding:
-    message = f"stackops does not know which combinations the recipes of {', '.join(names)} forbid"
+    message = f"Spack's solver has not confirmed the new builds of {some(names)}"
     return Finding(
         "warn", "not-solved", "spack.yaml", message, "Add `--solve`, so that Spack checks."
     )

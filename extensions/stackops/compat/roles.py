@@ -50,6 +50,9 @@ PACKAGES: dict[Role, dict[str, str]] = {
 #: These have the variant cuda_arch, but only call CUDA's libraries.
 WITHOUT_KERNELS = ("hwloc", "libfabric", "openmpi")
 
+#: A program that reaches CUDA only through these, or through an MPI, is a CPU program.
+PASS_THROUGH = (*WITHOUT_KERNELS, "gdrcopy", "slurm", "ucc", "ucx")
+
 _ROLES = {name: role for role, names in PACKAGES.items() for name in names}
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .build import Build
+from .roles import PASS_THROUGH
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,25 @@ class Stack:
         roots = [build for build in self.builds if build.root]
         needed = {build.hash for build in self.needed_by(roots)}
         return (*roots, *(b for b in self.builds if b.hash in needed and not b.root))
+
+    @cached_property
+    def _cuda_users(self) -> dict[str, bool]:
+        return {}
+
+    def uses_cuda(self, build: Build) -> bool:
+        """Whether it holds GPU code or calls CUDA, itself or through a library that does."""
+        if build.hash not in self._cuda_users:
+            edges = (self.by_hash[each] for each in (*build.depends, *build.build_depends))
+            linked = (self.by_hash[each] for each in build.depends)
+            self._cuda_users[build.hash] = bool(build.cuda) and (
+                build.with_cuda
+                or any(each.role == "toolkit" for each in edges)
+                or any(
+                    each.role != "mpi" and each.name not in PASS_THROUGH and self.uses_cuda(each)
+                    for each in linked
+                )
+            )
+        return self._cuda_users[build.hash]
 
     def toolkit_of(self, build: Build) -> Build | None:
         """The toolkit that `build` is, runs with, or was only built with.

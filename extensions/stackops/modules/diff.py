@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stackops.modules.tree import Choice, Module, Tree, name_key, resolve
+from stackops.modules.tree import Choice, Module, Tree, name_key, resolve, whereabouts
 
 
 class Difference(NamedTuple):
@@ -23,6 +23,8 @@ class Difference(NamedTuple):
 
 def _builds_by_condition(module: Module) -> dict[str, Choice]:
     """Each build, by the words that say with which other modules it is loaded."""
+    if module["builds"] and "placed" in module["builds"][0]:
+        return {whereabouts(choice["placed"]): choice for choice in module["builds"]}
     plain = "without CUDA" if module["toolkit"] else ""
     return {
         condition: choice
@@ -41,6 +43,10 @@ def _variables(choice: Choice) -> dict[str, list[tuple[str, ...]]]:
         own = value.replace(choice["prefix"] or "\0", "\0")
         found.setdefault(variable, []).append((action, own, separator))
     return found
+
+
+def _text(choice: Choice) -> str:
+    return choice["placed"]["text"] if "placed" in choice else ""
 
 
 def _build_differences(name: str, old: Module, new: Module) -> Iterator[Difference]:
@@ -65,6 +71,8 @@ def _build_differences(name: str, old: Module, new: Module) -> Iterator[Differen
                 yield Difference(
                     "changed", name, f"{build} sets other values for {', '.join(changed)}"
                 )
+            elif was["prefix"] == now["prefix"] and _text(was) != _text(now):
+                yield Difference("changed", name, f"{build} has another modulefile")
 
 
 def _module_differences(old: Tree, new: Tree) -> Iterator[Difference]:

@@ -27,6 +27,8 @@ class Entry:
     description: str = ""
     #: The versions of what it links or runs with, at any depth.
     depends: Mapping[str, str] = field(default_factory=dict)
+    #: Their hashes, where these are known.
+    dependency_hashes: Mapping[str, str] = field(default_factory=dict)
     variants: Mapping[str, Variant] = field(default_factory=dict)
     #: Its run environment. Each change comes with the dependency that asks for it, if one does.
     environment: Sequence[tuple[VariableChange, str | None]] = ()
@@ -80,9 +82,11 @@ def from_builds(builds: Sequence[Build]) -> list[Entry]:
             hash=build.hash,
             external=build.external,
             root=build.root,
-            depends={each.name: each.version for each in reversed(stack.needed_by([build]))},
+            depends={each.name: each.version for each in below},
+            dependency_hashes={each.name: each.hash for each in below},
             variants=build.variants,
         )
         for build in builds
         if build.hash in needed or build.role == "toolkit"
+        for below in [stack.needed_by([build])[::-1]]
     ]

@@ -19,7 +19,7 @@ from pathlib import Path
 from stackops.base import files, locks, stored
 from stackops.base.errors import StackopsError
 from stackops.base.messages import warn
-from stackops.modules.tree import Tree, file_of
+from stackops.modules.tree import Tree, file_of, is_by_spack
 
 _FORMAT = stored.Format("generation", "the record of a generation", "tree")
 _RECORD = "generation.json"
@@ -168,6 +168,8 @@ def _write_new_files(draft: Path, texts: Mapping[str, str]) -> None:
 
 def _hide_old_paths(folder: Path, tree: Tree) -> None:
     """Lmod skips a directory that it may not list, and a shell can still unload what is in it."""
+    if is_by_spack(tree):
+        return
     packages = {**tree["withdrawn"], **{n: m["package"] for n, m in tree["modules"].items()}}
     for series in {folder / os.path.dirname(n) for n, p in packages.items() if file_of(n, p) != n}:
         if series.is_dir() and (mode := series.stat().st_mode & 0o7777) & 0o004:

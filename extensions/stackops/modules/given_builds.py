@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from stackops.base.errors import StackopsError
 from stackops.base.messages import progress
 from stackops.compat.facts import Facts
-from stackops.modules import generations, manifest
+from stackops.compat.stack import Stack
+from stackops.modules import generations, manifest, spack_tree
 from stackops.modules.entry import Entry, from_builds
-from stackops.modules.naming import make_tree
+from stackops.modules.naming import each_installation_once, make_tree
 from stackops.modules.remembered import published_in
+from stackops.modules.spack_settings import ModuleSet, site_modules
 from stackops.modules.tree import Tree, empty_tree
 from stackops.site.module_rules import Rules
 from stackops.stack import select
@@ -25,6 +28,10 @@ class GivenBuilds:
     named_environments: Sequence[str] = ()
     locks: Sequence[Path] = ()
     manifests: Sequence[Path] = ()
+    #: What users have now.
+    live: Tree = field(default_factory=empty_tree)
+    #: "spack" or "stackops", if someone has chosen who writes the modules.
+    writer: str | None = None
 
     @property
     def given(self) -> bool:
@@ -38,22 +45,31 @@ class GivenBuilds:
             return [str(active)]
         raise StackopsError("name the builds with -e ENV or --manifest FILE")
 
-    def _with_manifests(self, entries: Iterable[Entry]) -> list[Entry]:
-        """A build that two of the inputs share counts once."""
-        listed = (entry for path in self.manifests for entry in manifest.read_manifest(path))
-        unique: dict[tuple[str, ...], Entry] = {}
-        for entry in (*entries, *listed):
-            key = (entry.label, entry.prefix or entry.hash)
-            if key not in unique or entry.root:
-                unique[key] = entry
-        return list(unique.values())
-
-    def listed(self) -> list[Entry]:
-        """From the locks alone, with no Spack and so with no run environment."""
-        stacks = [
+    @cached_property
+    def stacks(self) -> list[Stack]:
+        return [
             *map(select.from_environment, self.environments),
             *map(select.from_lock, self.locks),
         ]
+
+    @cached_property
+    def site_modules(self) -> ModuleSet | None:
+        """The environment's own settings, if Spack is to write the modules."""
+        is_alone = len(self.stacks) == 1 and not self.manifests
+        found = site_modules(self.stacks[0].folder, self.live, self.writer) if is_alone else None
+        if not found and self.writer == "spack":
+            raise StackopsError(
+                "Spack can write the modules only for one environment that has a `modules:` section"
+            )
+        return found
+
+    def _with_manifests(self, entries: Iterable[Entry]) -> list[Entry]:
+        listed = (entry for path in self.manifests for entry in manifest.read_manifest(path))
+        return each_installation_once([*entries, *listed])
+
+    def listed(self) -> list[Entry]:
+        """From the locks alone, with no Spack and so with no run environment."""
+        stacks = self.stacks
         for stack in stacks:
             if stack.reference:
                 progress(f"{stack.name} is not concretized here, so its reference lock was read")
@@ -66,8 +82,23 @@ class GivenBuilds:
             for entry in manifest.from_environment(environment, self.rules, installed_only)
         )
 
-    def tree(self, entries: Sequence[Entry]) -> Tree:
-        return make_tree(entries, self.rules, self.facts)
+    def to_publish(self, installed_only: bool) -> list[Entry] | Tree:
+        if self.site_modules and not self.stacks[0].reference:
+            return spack_tree.written(self.stacks[0], self.site_modules, installed_only)
+        return self.installed(installed_only)
+
+    def tree(self, builds: list[Entry] | Tree) -> Tree:
+        return (
+            builds
+            if not isinstance(builds, list)
+            else make_tree(builds, self.rules, self.facts, self.live)
+        )
+
+    def foreseen(self) -> Tree:
+        """The names and builds alone, which need neither Spack nor an install."""
+        if self.site_modules:
+            return spack_tree.foreseen(self.stacks[0], self.site_modules)
+        return self.tree(self.listed())
 
     def shown_tree(self, root: Path | None) -> Tree:
         """The live tree under `root`, or else the tree of these builds, made without Spack."""
@@ -75,20 +106,22 @@ class GivenBuilds:
             raise StackopsError(
                 "--root shows the published modules; leave out -e, --lock and --manifest"
             )
-        return generations.read_live(root).tree if root else self.tree(self.listed())
+        return generations.read_live(root).tree if root else self.foreseen()
 
 
 def _planned_tree(chosen: GivenBuilds, installed_only: bool) -> Tree:
     """What a publish would write. Before the install, a lock still gives the names."""
     from stackops.spack_adapter.process import find_spack
 
-    stacks = [select.from_environment(each) for each in chosen.environments]
+    stacks = chosen.stacks
     ready = all(build.prefix for stack in stacks for build in stack.runtime)
     if not chosen.locks and (installed_only or (ready and (not stacks or find_spack()))):
-        return chosen.tree(chosen.installed(installed_only))
+        return chosen.tree(chosen.to_publish(installed_only))
     progress(
         "only names and builds were compared, because prefixes need Spack and a finished install"
     )
+    if chosen.site_modules:
+        return chosen.foreseen()
     return chosen.tree([replace(entry, prefix=None) for entry in chosen.listed()])
 
 

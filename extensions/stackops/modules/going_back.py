@@ -41,7 +41,7 @@ def _one_back(root: Path) -> int:
 def _bring_up_to_date(root: Path, target: Generation, live: int | None) -> None:
     """Give it the files that shells need to unload newer modules, and those that people added."""
     folder = generations.tree_of(root, target.number)
-    texts = modulefiles.render(target.tree, publishing.old_paths(root))
+    texts = modulefiles.render(target.tree, root / "current", publishing.old_paths(root))
     found = handwritten.found_in(folder)
     handwritten.rescue(root, folder, [*found.edited, *(n for n in found.added if n in texts)])
     generations.amend(root, target, texts, [name for name in found.own if name not in texts])
@@ -69,8 +69,7 @@ def _go_back(root: Path, wanted: int) -> LiveGeneration:
             return LiveGeneration(NOTHING, differences(old, empty_tree()), switched=True)
     target = generations.read(root, wanted)
     path_checks.check_builds(target.tree, f"generation {wanted} can no longer be used", old)
-    earlier = [old] if live else [each.tree for each in kept.values()]
-    target = replace(target, tree=publishing.with_withdrawn_names(target.tree, earlier, old))
+    target = replace(target, tree=publishing.with_withdrawn(target.tree, kept, live))
     try:
         _bring_up_to_date(root, target, number)
     except DiskFull:

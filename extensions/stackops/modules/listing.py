@@ -7,7 +7,7 @@ from typing import Any
 
 from stackops.base.messages import counted
 from stackops.modules.generations import Generation
-from stackops.modules.tree import Choice, Module, Tree
+from stackops.modules.tree import Choice, Module, Tree, whereabouts
 from stackops.report.layout import Style
 
 
@@ -19,6 +19,8 @@ def _other_names(tree: Tree) -> dict[str, list[str]]:
 
 
 def _picked_by(module: Module, choice: Choice) -> str:
+    if "placed" in choice:
+        return whereabouts(choice["placed"])
     if choice["loads"]:
         return f"loads {' '.join(choice['loads'].values())}"
     if choice["cuda"]:
@@ -42,6 +44,11 @@ def names_text(tree: Tree, style: Style) -> list[str]:
     return lines
 
 
+def _place_fields(choice: Choice) -> dict[str, Any]:
+    placed = choice.get("placed")
+    return {"file": placed["file"], "after": placed["after"]} if placed else {}
+
+
 def names_json(tree: Tree) -> list[dict[str, Any]]:
     others = _other_names(tree)
     return [
@@ -57,6 +64,7 @@ def names_json(tree: Tree) -> list[dict[str, Any]]:
                     "loads": list(choice["loads"].values()),
                     "prefix": choice["prefix"],
                     "path": choice["path"],
+                    **_place_fields(choice),
                 }
                 for choice in module["builds"]
             ],

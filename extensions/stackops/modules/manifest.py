@@ -19,7 +19,16 @@ from stackops.stack import select
 from stackops.stack.run_environment import ask_recipes, recipe_change
 
 SCHEMA = 1
-_PLAIN_FIELDS = ("cuda", "compiler", "target", "hash", "external", "description", "depends")
+_PLAIN_FIELDS = (
+    "cuda",
+    "compiler",
+    "target",
+    "hash",
+    "external",
+    "description",
+    "depends",
+    "dependency_hashes",
+)
 
 
 def _entry(item: Mapping[str, Any]) -> Entry:
@@ -103,6 +112,11 @@ def from_environment(environment: str | Path, rules: Rules, installed_only: bool
                 entry,
                 prefix=answer.get("prefix"),
                 root=True,
+                dependency_hashes={
+                    name: digest
+                    for name, digest in entry.dependency_hashes.items()
+                    if name in rules.rule(entry.name, entry.version).loads
+                },
                 description=rules.rule(entry.name, entry.version).description
                 or answer.get("description", ""),
                 environment=[recipe_change(each) for each in answer.get("environment", ())],

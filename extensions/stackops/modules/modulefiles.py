@@ -8,26 +8,29 @@ from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
-from stackops.modules import rc_files, tcl
-from stackops.modules.tree import Choice, Module, Tree, companions, file_of
+from stackops.modules import rc_files, spack_files, tcl
+from stackops.modules.tree import Choice, Module, Tree, companions, file_of, is_by_spack
 
-_HEADER = b"#%Module1.0\n# Written by `stackops modules publish`."
-_CHECKSUM = b"\n# Checksum: "
+_TCL_HEADER = "#%Module1.0\n# Written by `stackops modules publish`."
+_LUA_HEADER = "-- Written by `stackops modules publish`."
 
 
-def _signed(body: str) -> str:
-    start = _HEADER + b" The next publish replaces it." + _CHECKSUM
-    return f"{start.decode()}{zlib.crc32(body.encode()):08x}\n{body}"
+def _signed(body: str, is_lua: bool) -> str:
+    header, comment = (_LUA_HEADER, "--") if is_lua else (_TCL_HEADER, "#")
+    checksum = f"{comment} Checksum: {zlib.crc32(body.encode()):08x}"
+    return f"{header} The next publish replaces it.\n{checksum}\n{body}"
 
 
 def is_written_by_stackops(content: bytes) -> bool:
-    return content.startswith(_HEADER)
+    return content.startswith((_TCL_HEADER.encode(), _LUA_HEADER.encode()))
 
 
 def is_unedited(content: bytes) -> bool:
     """The files of the first release have no checksum, so their edits cannot be seen."""
-    _, has_checksum, rest = content.partition(_CHECKSUM)
-    return not has_checksum or content == _signed(rest[9:].decode(errors="replace")).encode()
+    is_lua = content.startswith(_LUA_HEADER.encode())
+    _, has_checksum, rest = content.partition(b"\n-- Checksum: " if is_lua else b"\n# Checksum: ")
+    body = rest[9:].decode(errors="replace")
+    return not has_checksum or content == _signed(body, is_lua).encode()
 
 
 @lru_cache(maxsize=1)
@@ -110,12 +113,15 @@ def _withdrawn_modulefile(tree: Tree, name: str) -> str:
     return _file({"name": name, "package": package, **texts, **empty})
 
 
-def render(tree: Tree, old_paths: Collection[str] = ()) -> dict[str, str]:
+def render(tree: Tree, place: Path, old_paths: Collection[str] = ()) -> dict[str, str]:
     """The text of every file, by its path in the tree. Those that name others come last.
 
-    The names in `old_paths` also get a file where the first release put it, which the shells that
-    loaded it from there need for the unload.
+    Users reach the tree at `place`. The names in `old_paths` also get a file where the first
+    release put it, which the shells that loaded it from there need for the unload.
     """
+    if is_by_spack(tree):
+        written = spack_files.render(tree, str(place))
+        return {path: _signed(text, path.endswith(".lua")) for path, text in written.items()}
     newest_for: dict[str, dict[str, str]] = defaultdict(dict)
     for name, module in tree["modules"].items():
         if name not in tree["deprecated"]:
@@ -133,4 +139,4 @@ def render(tree: Tree, old_paths: Collection[str] = ()) -> dict[str, str]:
     bodies = {file: body(name) for file, name in name_of.items()}
     bodies.update((name, body(name)) for name in old_paths if name in packages)
     bodies.update(rc_files.render(tree, {name: packages[name] for name in name_of.values()}))
-    return {path: _signed(text) for path, text in bodies.items()}
+    return {path: _signed(text, is_lua=False) for path, text in bodies.items()}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from stackops.base.errors import StackopsError
@@ -16,7 +16,16 @@ from stackops.compat.facts import Facts, Toolkit
 from stackops.compat.roles import TOOLKIT
 from stackops.modules import short_names
 from stackops.modules.entry import Entry, from_builds
-from stackops.modules.tree import Choice, Module, Tree, file_of, folders_of, name_key
+from stackops.modules.telling_apart import suffixes
+from stackops.modules.tree import (
+    Choice,
+    Module,
+    Tree,
+    file_of,
+    folders_of,
+    name_key,
+    published_suffixes,
+)
 from stackops.site import name_template
 from stackops.site.module_rules import Rule, Rules
 from stackops.stack import run_environment
@@ -30,25 +39,55 @@ class Named:
     rule: Rule
     name: str
     package: str
+    suffix: str = ""
+
+
+def each_installation_once(entries: Sequence[Entry]) -> list[Entry]:
+    """A lock can hold one external under several hashes, and two inputs can share a build."""
+    unique: dict[tuple[str, str], Entry] = {}
+    for entry in entries:
+        key = (entry.label, entry.prefix or ("" if entry.external else entry.hash))
+        if key not in unique or entry.root:
+            unique[key] = entry
+    return list(unique.values())
 
 
 def _published_entries(entries: Sequence[Entry], rules: Rules) -> list[tuple[Entry, Rule]]:
-    ruled = [(entry, rules.rule(entry.name, entry.version)) for entry in entries]
+    ruled = [(e, rules.rule(e.name, e.version)) for e in each_installation_once(entries)]
     ruled = [(entry, rule) for entry, rule in ruled if rule.publish != "never"]
-    loaded = {
-        (name, entry.depends.get(name))
-        for entry, rule in ruled
-        if entry.root or rule.publish == "always"
-        for name in rule.loads
-    }
+    hashes = {entry.hash for entry, _ in ruled}
+
+    def loaded_by(entry: Entry, rule: Rule) -> Iterator[object]:
+        for name in rule.loads:
+            exact = entry.dependency_hashes.get(name)
+            yield exact if exact in hashes else (name, entry.depends.get(name))
+
+    wanted = [(entry, rule) for entry, rule in ruled if entry.root or rule.publish == "always"]
+    loaded = {each for pair in wanted for each in loaded_by(*pair)}
     return [
         (entry, rule)
         for entry, rule in ruled
-        if entry.root or rule.publish == "always" or (entry.name, entry.version) in loaded
+        if entry.root
+        or rule.publish == "always"
+        or loaded & {entry.hash, (entry.name, entry.version)}
     ]
 
 
-def _try_names(entries: Sequence[Entry], rules: Rules) -> tuple[list[Named], list[str]]:
+def _told_apart(named: Sequence[Named], live: Tree | None) -> list[Named]:
+    by_name: dict[str, list[Named]] = defaultdict(list)
+    for each in named:
+        by_name[each.name].append(each)
+    known = published_suffixes(live) if live else {}
+    return [
+        replace(each, name=each.name + suffix, suffix=suffix)
+        for alike in by_name.values()
+        for each, suffix in zip(alike, suffixes([e.entry for e in alike], alike[0].rule, known))
+    ]
+
+
+def _try_names(
+    entries: Sequence[Entry], rules: Rules, live: Tree | None
+) -> tuple[list[Named], list[str]]:
     """The entries that get a module, each with its name, and why the others get none."""
     named, faults = [], []
     for entry, rule in _published_entries(entries, rules):
@@ -57,6 +96,8 @@ def _try_names(entries: Sequence[Entry], rules: Rules) -> tuple[list[Named], lis
             fields = ", ".join(name_template.missing(rule.module, entry.field))
             faults.append(f"{entry.identity} has no {fields}, which '{rule.module}' needs")
             continue
+        if name.endswith(f"/{entry.version}"):
+            name = name.removesuffix(entry.version) + short_names.unreserved(entry.version)
         levels, fixed = name.split("/"), name_template.fixed_levels(rule.module)
         if fault := short_names.name_fault(name):
             faults.append(f"{entry.identity} would be called '{name}', but {fault}")
@@ -64,18 +105,19 @@ def _try_names(entries: Sequence[Entry], rules: Rules) -> tuple[list[Named], lis
             faults.append(f"'{rule.module}' must be a package and one or two levels of version")
         else:
             named.append(Named(entry, rule, name, "/".join(levels[:fixed])))
-    return named, faults
+    return _told_apart(named, live), faults
 
 
-def name_entries(entries: Sequence[Entry], rules: Rules) -> list[Named]:
-    named, faults = _try_names(entries, rules)
+def name_entries(entries: Sequence[Entry], rules: Rules, live: Tree | None = None) -> list[Named]:
+    """The builds of the `live` tree keep the suffixes that they have."""
+    named, faults = _try_names(entries, rules, live)
     refuse_all("the naming rules do not fit these builds", faults)
     return named
 
 
-def module_names(builds: Sequence[Build], rules: Rules) -> dict[str, str]:
-    """The module name of each build that gets one, by hash."""
-    named = name_entries(from_builds(builds), rules)
+def module_names(builds: Sequence[Build], rules: Rules, live: Tree | None = None) -> dict[str, str]:
+    """The module name of each build that gets one, by hash. It refuses nothing."""
+    named = _try_names(from_builds(builds), rules, live)[0]
     return {each.entry.hash: each.name for each in named}
 
 
@@ -90,6 +132,7 @@ class _ModuleMaker:
         self.by_release: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         for each in named:
             self.by_release[each.entry.name, each.entry.version][each.name] = each.package
+        self.by_hash = {each.entry.hash: each for each in named if each.entry.hash}
         toolkits = {each.name: each for each in named if each.entry.is_toolkit}
         self.toolkits = [toolkits[name] for name in sorted(toolkits, key=name_key)]
         self._served: dict[tuple[str, str], list[str]] = {}
@@ -106,7 +149,10 @@ class _ModuleMaker:
     def loads(self, named: Named, served: list[str]) -> dict[str, str]:
         entry, loads = named.entry, {}
         for name in named.rule.loads:
-            if name == TOOLKIT:
+            exact = self.by_hash.get(entry.dependency_hashes.get(name, ""))
+            if exact and (name != TOOLKIT or exact.name in served):
+                loads[exact.package] = exact.name
+            elif name == TOOLKIT:
                 loads.update({self.toolkits[0].package: served[-1]} if served else {})
             elif name != entry.name and (version := entry.depends.get(name)):
                 found = self.by_release[name, version]
@@ -126,7 +172,9 @@ class _ModuleMaker:
         path = name_template.fill(rule.path, entry.field) or None
         if path and not _PATH.fullmatch(path):
             raise StackopsError(f"{entry.identity}: its path '{path}' has an empty or hidden level")
-        return Choice(
+        if path and named.suffix:
+            path += named.suffix
+        choice = Choice(
             label=entry.label,
             prefix=entry.prefix,
             hash=None if entry.external else entry.hash or None,
@@ -135,6 +183,7 @@ class _ModuleMaker:
             path=path,
             changes=run_environment.module_changes(entry.prefix, rule, entry.environment),
         )
+        return {**choice, "suffix": named.suffix} if named.suffix else choice
 
     def module(self, builds: Sequence[Named], choices: list[Choice]) -> Module:
         entry, rule = builds[0].entry, builds[0].rule
@@ -199,9 +248,11 @@ def _unloadable(modules: dict[str, Module]) -> list[str]:
     ]
 
 
-def make_tree(entries: Sequence[Entry], rules: Rules, facts: Facts) -> Tree:
+def make_tree(
+    entries: Sequence[Entry], rules: Rules, facts: Facts, live: Tree | None = None
+) -> Tree:
     """Every name with its builds. Raises if a name could load the wrong one."""
-    named = name_entries(entries, rules)
+    named = name_entries(entries, rules, live)
     by_name: dict[str, list[Named]] = defaultdict(list)
     for each in named:
         by_name[each.name].append(each)
@@ -234,18 +285,19 @@ def make_tree(entries: Sequence[Entry], rules: Rules, facts: Facts) -> Tree:
 
 def _spellings(named: Sequence[Named]) -> list[tuple[str, str]]:
     return [
-        (alias, each.name)
+        (alias + each.suffix, each.name)
         for each in named
         for text in each.rule.aliases
         if (alias := name_template.fill(text, each.entry.field))
     ]
 
 
-def outline(builds: Sequence[Build], rules: Rules) -> Tree:
+def outline(builds: Sequence[Build], rules: Rules, live: Tree) -> Tree:
     """The names alone, each with the CUDA releases of its builds. It refuses nothing."""
-    named = sorted(_try_names(from_builds(builds), rules)[0], key=lambda each: name_key(each.name))
+    named = _try_names(from_builds(builds), rules, live)[0]
     modules: dict[str, Any] = {}
-    for each in named:
+    for each in sorted(named, key=lambda each: name_key(each.name)):
         module = modules.setdefault(each.name, {"package": each.package, "builds": []})
-        module["builds"].append({"cuda": [each.entry.cuda] if each.entry.cuda else []})
+        build = {"hash": each.entry.hash, "prefix": each.entry.prefix, "suffix": each.suffix}
+        module["builds"].append({**build, "cuda": [each.entry.cuda] if each.entry.cuda else []})
     return short_names.complete(modules, _spellings(named), rules)

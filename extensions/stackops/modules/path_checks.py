@@ -20,6 +20,10 @@ def _choices(tree: Tree) -> Iterator[Choice]:
 
 def _faults(choice: Choice) -> Iterator[str]:
     prefix = choice["prefix"] or ""
+    if "placed" in choice:  # its externals may be modules of the site, or on other nodes only
+        if choice["hash"] and not os.path.isdir(prefix):
+            yield f"the prefix {prefix} does not exist"
+        return
     if fault := tcl.prefix_fault(prefix):
         yield f"the prefix {prefix!r} has {fault}"
         return
@@ -73,7 +77,7 @@ def warn_of_limits(tree: Tree, root: Path) -> None:
         warn(f"Lmod cannot use {root}: its MODULEPATH allows no spaces and no non-ASCII letters")
     if "$" in str(root):
         warn(f"Environment Modules cannot use {root}: it reads $ in MODULEPATH as a variable")
-    prefixes = dict.fromkeys(choice["prefix"] or "" for choice in _choices(tree))
+    prefixes = dict.fromkeys(filter(os.path.isdir, (c["prefix"] or "" for c in _choices(tree))))
     for prefix in prefixes:
         if programs := tcl.tcsh_trouble(prefix):
             warn(f"tcsh under {programs} cannot load the prefix {prefix}")

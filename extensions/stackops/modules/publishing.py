@@ -6,7 +6,7 @@ import getpass
 import os
 import shlex
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,14 +14,21 @@ from stackops.base import files
 from stackops.base.errors import DiskFull, StackopsError
 from stackops.base.messages import refuse_all, warn
 from stackops.compat.facts import Facts
-from stackops.modules import generations, handwritten, modulefiles, path_checks, remembered
+from stackops.modules import (
+    generations,
+    handwritten,
+    modulefiles,
+    path_checks,
+    remembered,
+    spack_files,
+)
 from stackops.modules.diff import Difference, differences
 from stackops.modules.entry import Entry
 from stackops.modules.generations import Generation
 from stackops.modules.keep import keep_builds
 from stackops.modules.links import Ledger
 from stackops.modules.naming import make_tree
-from stackops.modules.tree import Tree, empty_tree, file_of, folders_of
+from stackops.modules.tree import Tree, empty_tree, file_of, folders_of, is_by_spack
 from stackops.site.module_rules import Rules
 
 #: Stands for the time before the first publish. Its tree only unloads what was loaded since.
@@ -36,7 +43,7 @@ class LiveGeneration:
     switched: bool
 
 
-def with_withdrawn_names(tree: Tree, earlier: Iterable[Tree], live: Tree) -> Tree:
+def _with_withdrawn_names(tree: Tree, earlier: Iterable[Tree], live: Tree) -> Tree:
     """Some shell may have any earlier name loaded, and needs a file there to unload it."""
     names = dict(tree["withdrawn"])
     for each in earlier:
@@ -52,6 +59,15 @@ def with_withdrawn_names(tree: Tree, earlier: Iterable[Tree], live: Tree) -> Tre
     for name in live["modules"].keys() - tree["modules"].keys() - withdrawn.keys():
         warn(f"a new name replaces {name}, so shells that have it loaded cannot unload it")
     return {**tree, "withdrawn": dict(sorted(withdrawn.items()))}
+
+
+def with_withdrawn(tree: Tree, kept: Mapping[int, Generation], live: Generation | None) -> Tree:
+    old = live.tree if live else empty_tree()
+    trees = [each.tree for each in kept.values()]
+    if is_by_spack(tree) or (is_by_spack(old) and not tree["modules"]):
+        return spack_files.with_withdrawn_files(tree, [*trees, old])
+    own = [each for each in ([old] if live else trees) if not is_by_spack(each)]
+    return _with_withdrawn_names(tree, own, empty_tree() if is_by_spack(old) else old)
 
 
 def old_paths(root: Path) -> set[str]:
@@ -137,22 +153,29 @@ def _write(
         if options.load_test:
             from stackops.modules import trial
 
-            modules = generation.tree["modules"].items()
-            changed = [name for name, m in modules if file_of(name, m["package"]) in stale]
-            trial.load_test(draft, generation.tree, changed)
+            if is_by_spack(generation.tree):
+                trial.load_test_of_files(root, generation.tree, stale)
+            else:
+                modules = generation.tree["modules"].items()
+                changed = [name for name, m in modules if file_of(name, m["package"]) in stale]
+                trial.load_test(draft, generation.tree, changed)
         keep_builds(root, [generation.tree, *(g.tree for g in generations.read_all(root).values())])
 
 
 def publish(
-    entries: Sequence[Entry], root: Path, rules: Rules, facts: Facts, options: PublishOptions
+    builds: Sequence[Entry] | Tree, root: Path, rules: Rules, facts: Facts, options: PublishOptions
 ) -> LiveGeneration:
-    """Make these builds the live tree. If they are that already, only the links are repaired."""
+    """Make these builds, or a tree of Spack's, live. If they are, only the links are repaired."""
     root = Path(os.path.abspath(root))
     path_checks.check_root(root)
 
     def planned() -> tuple[Ledger, Rules, Tree]:
         ledger, published = Ledger(root), remembered.published_in(root, rules)
-        tree = make_tree(list(map(ledger.resolved, entries)), published.rules, facts)
+        tree = (
+            make_tree(list(map(ledger.resolved, builds)), published.rules, facts, published.tree)
+            if isinstance(builds, Sequence)
+            else builds
+        )
         if not tree["modules"]:
             raise StackopsError(
                 "none of these builds gets a module, so there is nothing to publish"
@@ -170,15 +193,14 @@ def publish(
         old = live.tree if live else empty_tree()
         changes = differences(old, tree)
         _refuse_losses(changes, number is None or bool(live), options)
-        earlier = [old] if live else [each.tree for each in kept.values()]
-        tree = with_withdrawn_names(tree, earlier, old)
+        tree = with_withdrawn(tree, kept, live)
         named = os.path.abspath(
             options.apps or own_rules.apps or (live.apps if live else root / "apps")
         )
         if options.apps:
             ledger.adopt(named)
         _check_apps(place := ledger.place(named))
-        texts = modulefiles.render(tree, old_paths(root))
+        texts = modulefiles.render(tree, root / "current", old_paths(root))
         same = live and not changes and str(place) == live.apps and _same_paths(old, tree)
         if live and same and _holds_only(root, live.number, texts):
             remembered.update(root, live.number, own_rules)

@@ -10,7 +10,7 @@ from typing import Any
 from stackops.base import files, stored
 from stackops.base.errors import unknown_value
 from stackops.modules import generations
-from stackops.modules.tree import Tree, empty_tree, folders_of, resolve
+from stackops.modules.tree import Tree, empty_tree, folders_of, placements, resolve
 from stackops.site.module_rules import Layer, Rules
 
 FILE_NAME = "rules.json"
@@ -67,6 +67,8 @@ class Published:
             for folder in folders_of(resolve(new, wanted) or "")
             if len(folder) >= len(package)
         }
+        marked = [{name for name, each in placements(t) if each["marked"]} for t in (old, new)]
+        on_purpose.update(folder for name in marked[1] - marked[0] for folder in folders_of(name))
         for folder, name in old["defaults"].items():
             now_deprecated = name in new["deprecated"] and name not in old["deprecated"]
             stays = name in new["modules"] and not now_deprecated

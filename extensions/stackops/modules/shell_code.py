@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from stackops.base.errors import StackopsError, unknown_value
-from stackops.modules.tree import Choice, Module, Tree, companions, resolve
+from stackops.modules.tree import Choice, Module, Tree, companions, is_by_spack, resolve
 
 
 def _fits(module: Module, choice: Choice, loaded: dict[str, str]) -> bool:
@@ -57,6 +57,8 @@ def _export(action: str, variable: str, value: str, separator: str) -> str:
 
 
 def shell_code(tree: Tree, names: Sequence[str]) -> str:
+    if is_by_spack(tree):
+        raise StackopsError("Spack wrote these modules, and only a module program can load them")
     loaded: dict[str, str] = {}
     choices = [choice for name in names for choice in _load(tree, name, loaded)]
     lines = dict.fromkeys(_export(*change) for choice in choices for change in choice["changes"])

@@ -26,6 +26,11 @@ def name_fault(name: str) -> str | None:
     return None
 
 
+def unreserved(version: str) -> str:
+    """A version such as `latest`, spelt so that a module program takes it for a name."""
+    return f"{version}-build" if _RESERVED.fullmatch(version) else version
+
+
 def _newest(tree: Tree) -> dict[str, str]:
     """For each package and series, its newest module, a deprecated one only if all are."""
     names = sorted(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from stackops.compat.finding import verdict
 from stackops.compat.judge import judge
 from stackops.compat.node import Node
 from stackops.compat.roles import TOOLKIT
-from stackops.modules.tree import Tree
+from stackops.compat.stack import Stack
+from stackops.modules.tree import Tree, is_by_spack
 from stackops.report import grouping
 from stackops.stack import spec_text
 
@@ -67,10 +68,34 @@ def _row(tree: Tree, name: str, toolkits: Sequence[str]) -> Row:
     return Row(name + " (deprecated)" * (name in tree["deprecated"]), cells)
 
 
-def _library_tables(tree: Tree) -> Iterator[Table]:
+def _releases(tree: Tree) -> list[str]:
+    if not is_by_spack(tree):
+        return list(_toolkits(tree).values())
+    # A site need not publish the toolkit that its builds use.
+    used = {cuda for m in tree["modules"].values() for c in m["builds"] for cuda in c["cuda"]}
+    return sorted(used, key=versions.key)
+
+
+def _site_table(tree: Tree) -> Iterator[Table]:
+    """The modules that Spack writes. Each build has its own, so no loaded CUDA chooses one."""
+    releases, rows = _releases(tree), []
+    for name, module in tree["modules"].items():
+        for choice in (c for c in module["builds"] if c["cuda"] and not c["placed"]["hidden"]):
+            after = choice["placed"]["after"]
+            own = Cell("yes", "ok", command=" ".join(["module load", *after, name]))
+            cells = [own if cuda in choice["cuda"] else Cell("-", "none") for cuda in releases]
+            rows.append(Row(name + f" (after {' '.join(after)})" * bool(after), cells))
+    if rows:
+        yield Table("Modules by CUDA", "Module", releases, rows)
+
+
+def _library_tables(tree: Tree, cpu_programs: Collection[str]) -> Iterator[Table]:
     toolkits = _toolkits(tree)
     sections: dict[tuple[int, str], list[str]] = {}
     for name, module in tree["modules"].items():
+        labels = {choice["label"] for choice in module["builds"] if choice["cuda"]}
+        if labels and labels.issubset(cpu_programs):
+            continue
         if module["role"] == "mpi":
             sections.setdefault((1, "MPI"), []).append(name)
         elif any(choice["loads"] for choice in module["builds"]) and module["toolkit"]:
@@ -98,7 +123,7 @@ def _node_groups(nodes: Sequence[Node]) -> dict[tuple[str | None, str], list[Nod
 
 
 def _node_table(tree: Tree, nodes: Sequence[Node], facts: Facts) -> Table:
-    releases = list(_toolkits(tree).values())
+    releases = _releases(tree)
     rows, notes = [], []
     for (group, about), members in _node_groups(nodes).items():
         names = ranges.fold([node.name for node in members])
@@ -119,6 +144,12 @@ def _node_table(tree: Tree, nodes: Sequence[Node], facts: Facts) -> Table:
     return Table("CUDA by node group", "Nodes", releases, rows, notes)
 
 
-def make_tables(tree: Tree, nodes: Sequence[Node], facts: Facts) -> list[Table]:
-    tables = list(_library_tables(tree))
-    return [*tables, _node_table(tree, nodes, facts)] if nodes and _toolkits(tree) else tables
+def make_tables(
+    tree: Tree, nodes: Sequence[Node], facts: Facts, stacks: Sequence[Stack] = ()
+) -> list[Table]:
+    """`stacks` tell which builds are CPU programs that merely link a CUDA-aware MPI or hwloc."""
+    with_cuda = [(b, stack.uses_cuda(b)) for stack in stacks for b in stack.runtime if b.cuda]
+    cpu_programs = {b.label for b, uses in with_cuda if not uses and b.role != "mpi"}
+    cpu_programs -= {b.label for b, uses in with_cuda if uses}
+    tables = list(_site_table(tree) if is_by_spack(tree) else _library_tables(tree, cpu_programs))
+    return [*tables, _node_table(tree, nodes, facts)] if nodes and _releases(tree) else tables

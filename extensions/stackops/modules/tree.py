@@ -8,7 +8,30 @@ from typing import TypedDict
 from stackops.compat import versions
 
 
-class Choice(TypedDict):
+class Placement(TypedDict):
+    """Where Spack puts a build's modulefile. The paths are below the tree."""
+
+    file: str
+    #: The directory that must be on MODULEPATH.
+    entrance: str
+    #: The compiler's and the MPI's modules, which open the file's part of a hierarchy.
+    after: list[str]
+    hash: str
+    hidden: bool
+    #: The site's `defaults` name it.
+    marked: bool
+    #: The file's text, which is empty unless Spack was asked.
+    text: str
+
+
+class _OptionalOfChoice(TypedDict, total=False):
+    #: What was added to the rules' name in order to tell it from other builds.
+    suffix: str
+    #: Only where Spack writes the modules.
+    placed: Placement
+
+
+class Choice(_OptionalOfChoice):
     """One of the builds behind a name."""
 
     #: Its spec, such as openmpi@2.1.3 ^cuda@9.0.176.2.
@@ -42,7 +65,12 @@ class Module(TypedDict):
     builds: list[Choice]
 
 
-class Tree(TypedDict):
+class _OptionalOfTree(TypedDict, total=False):
+    #: Only where Spack writes the modules: the name and text of each file that is no longer there.
+    withdrawn_files: dict[str, list[str]]
+
+
+class Tree(_OptionalOfTree):
     modules: dict[str, Module]
     #: From each short name (cuda, cuda/9.0) to the module that it loads.
     defaults: dict[str, str]
@@ -56,6 +84,29 @@ class Tree(TypedDict):
 
 def empty_tree() -> Tree:
     return Tree(modules={}, defaults={}, aliases={}, deprecated={}, withdrawn={}, driver_file="")
+
+
+def is_by_spack(tree: Tree) -> bool:
+    """Whether Spack wrote its files, as the site's `modules:` section says."""
+    return "withdrawn_files" in tree
+
+
+def placements(tree: Tree) -> list[tuple[str, Placement]]:
+    """Of the files that Spack wrote, each with its module's name."""
+    choices = ((name, c) for name, module in tree["modules"].items() for c in module["builds"])
+    return [(name, choice["placed"]) for name, choice in choices if "placed" in choice]
+
+
+def whereabouts(placed: Placement) -> str:
+    """For example "in linux-rocky9-x86_64/Core after gcc/12.2.0 openmpi/5.0.5"."""
+    parts = {"in": placed["entrance"], "after": " ".join(placed["after"])}
+    return " ".join(f"{word} {part}" for word, part in parts.items() if part)
+
+
+def published_suffixes(tree: Tree) -> dict[str, str]:
+    """By the hash or the prefix of each build."""
+    choices = (choice for module in tree["modules"].values() for choice in module["builds"])
+    return {c["hash"] or c["prefix"] or "?": c.get("suffix", "") for c in choices}
 
 
 def name_key(name: str) -> list[tuple[str, versions.Key]]:

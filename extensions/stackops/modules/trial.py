@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from stackops.base import processes
 from stackops.base.messages import progress, refuse_all
-from stackops.modules.tree import Choice, Tree, companions
+from stackops.modules import modulefiles
+from stackops.modules.tree import Placement, Tree, companions, placements
 
 _SECONDS = 120
+_ENVIRONMENT_MODULES, _LMOD = "Environment Modules", "Lmod"
 # The first argument is the module program, and the rest are the names to load.
 _SCRIPT = """
 program=$1; shift
@@ -30,8 +33,8 @@ _PASSED_ON = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "LUA_PATH", "LUA_CPATH", "TC
 def module_programs() -> dict[str, str]:
     """The commands behind `module`, by the name of the program."""
     places = {
-        "Environment Modules": os.environ.get("MODULES_CMD") or shutil.which("modulecmd"),
-        "Lmod": os.environ.get("LMOD_CMD"),
+        _ENVIRONMENT_MODULES: os.environ.get("MODULES_CMD") or shutil.which("modulecmd"),
+        _LMOD: os.environ.get("LMOD_CMD"),
     }
     return {name: path for name, path in places.items() if path and os.access(path, os.X_OK)}
 
@@ -40,15 +43,23 @@ def _variables(listing: str) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in listing.split("\0"))
 
 
-def _fault(program: str, start: dict[str, str], names: list[str], choice: Choice) -> str | None:
-    command = ["/bin/sh", "-c", _SCRIPT, "load-test", program, *names]
+class _Trial(NamedTuple):
+    names: list[str]
+    modulepath: str
+    #: What the load must set: action, variable, value and separator.
+    changes: Sequence[Sequence[str]]
+
+
+def _fault(program: str, variables: dict[str, str], trial: _Trial) -> str | None:
+    start = {**variables, "MODULEPATH": trial.modulepath}
+    command = ["/bin/sh", "-c", _SCRIPT, "load-test", program, *trial.names]
     done = processes.run(command, _SECONDS, env=start)
     if done.timed_out:
         return f"it did not end within {_SECONDS} s"
     if done.returncode:
         return " ".join(done.stderr.split())[:400] or "it failed without a message"
     loaded, purged = map(_variables, done.stdout.split("\0\0", 1))
-    for action, variable, value, separator in choice["changes"]:
+    for action, variable, value, separator in trial.changes:
         held = loaded.get(variable, "")
         parts = [held] if action == "set" else held.split(separator)
         # Lmod tidies the slashes of a path.
@@ -60,34 +71,70 @@ def _fault(program: str, start: dict[str, str], names: list[str], choice: Choice
     return None
 
 
+def _run(trials_by_program: Mapping[str, Sequence[_Trial]], passed_on: Sequence[str]) -> None:
+    programs = {t: path for t, path in module_programs().items() if trials_by_program[t]}
+    if not programs and any(trials_by_program.values()):
+        progress("no module program was found (MODULES_CMD, LMOD_CMD), so no load test was run")
+    with tempfile.TemporaryDirectory() as home, ThreadPoolExecutor(os.cpu_count()) as pool:
+        start = {name: os.environ[name] for name in passed_on if name in os.environ}
+        start.update(HOME=home, LMOD_IGNORE_CACHE="1")
+        for title, program in programs.items():
+            trials = trials_by_program[title]
+            progress(f"load-testing {len(trials)} builds in {title}")
+            faults = [
+                f"`module load {' '.join(trial.names)}`: {fault}"
+                for trial, fault in zip(trials, pool.map(partial(_fault, program, start), trials))
+                if fault
+            ]
+            refuse_all(f"the load test in {title} failed, so nothing was published", faults)
+
+
 def load_test(folder: Path, tree: Tree, names: Iterable[str]) -> None:
     """Raises unless each build of `names` loads, sets what it should, and unloads."""
-    programs = module_programs()
-    builds = [
-        (
+    trials = [
+        _Trial(
             [name]
             if choice["loads"] and len(module["builds"]) == 1
             else [*companions(choice), name],
-            choice,
+            str(folder),
+            choice["changes"],
         )
         for name in names
         if (module := tree["modules"].get(name))
         for choice in module["builds"]
     ]
-    if not builds:
-        return
-    if not programs:
-        progress("no module program was found (MODULES_CMD, LMOD_CMD), so no load test was run")
-        return
-    with tempfile.TemporaryDirectory() as home, ThreadPoolExecutor(os.cpu_count()) as pool:
-        start = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        start.update(HOME=home, MODULEPATH=str(folder), LMOD_IGNORE_CACHE="1")
-        for title, program in programs.items():
-            progress(f"load-testing {len(builds)} builds in {title}")
-            results = pool.map(partial(_fault, program, start), *zip(*builds))
-            faults = [
-                f"`module load {' '.join(load)}`: {fault}"
-                for (load, _), fault in zip(builds, results)
-                if fault
-            ]
-            refuse_all(f"the load test in {title} failed, so nothing was published", faults)
+    _run({_ENVIRONMENT_MODULES: trials, _LMOD: trials}, _PASSED_ON)
+
+
+def _trial_of_file(
+    folder: Path, tree: Tree, name: str, placed: Placement, site: list[str]
+) -> _Trial:
+    """It goes through the hierarchy as a user does. The file that is loaded must be this one."""
+    after = [each for each in placed["after"] if each in tree["modules"]]
+    places = [str(folder / placed["entrance"])]
+    if after != placed["after"]:  # a module of the site, such as a vendor's, must open the way
+        earlier = (pair for pair in placements(tree) if pair[0] in after)
+        above = [(n, p) for n, p in earlier if p["after"] == placed["after"][: len(p["after"])]]
+        needed = [(name, placed), *above]
+        places[:0] = (
+            str(folder / p["file"].removesuffix(".lua").removesuffix(n)) for n, p in needed
+        )
+    loaded = ("prepend", "_LMFILES_", str(folder / placed["file"]), ":")
+    return _Trial([*after, name], ":".join([*places, *site]), [loaded])
+
+
+def load_test_of_files(root: Path, tree: Tree, files: Collection[str]) -> None:
+    """The same for a tree that Spack wrote, which may load the site's other modules."""
+    paths = os.environ.get("MODULEPATH", "").split(":")
+    site = [path for path in paths if path and not Path(path).is_relative_to(root)]
+    with tempfile.TemporaryDirectory() as place:
+        # A hierarchy names its own directories, so the copy under test has other texts.
+        folder = Path(place).resolve()
+        for file, text in modulefiles.render(tree, folder).items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_text(text, encoding="utf-8")
+        trials: dict[str, list[_Trial]] = {_ENVIRONMENT_MODULES: [], _LMOD: []}
+        for name, placed in (pair for pair in placements(tree) if pair[1]["file"] in files):
+            for title in [_LMOD] if placed["file"].endswith(".lua") else trials:
+                trials[title].append(_trial_of_file(folder, tree, name, placed, site))
+        _run(trials, (*_PASSED_ON, "LMOD_PACKAGE_PATH"))

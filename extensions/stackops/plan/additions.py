@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -12,15 +12,17 @@ from stackops.compat.build_limits import why_not_buildable
 from stackops.compat.finding import Finding
 from stackops.compat.judge import like_nodes
 from stackops.compat.node import Node
-from stackops.compat.roles import PACKAGES, TOOLKIT
+from stackops.compat.roles import PACKAGES, TOOLKIT, WITHOUT_KERNELS
 from stackops.compat.stack import Stack
-from stackops.plan import drivers
+from stackops.plan import applications, drivers
+from stackops.plan.applications import FOLLOWERS, Archs, Outlook, flavour
 from stackops.plan.change import UNGROUPED, Replacement, Root, Step
+from stackops.plan.rebuilds import Rebuild
 from stackops.plan.releases import Releases
+from stackops.spack_adapter import recipe_limits
+from stackops.spack_adapter.recipe_limits import Answer, RecipeAnswers
 from stackops.stack import spec_text
 
-#: The roles that are built again, at the same version, for every toolkit.
-FOLLOWERS = ("mpi", "helper")
 #: The variants that carry over from a build that has no spec of its own in spack.yaml.
 _CARRIED = ("fabrics", "schedulers")
 _T = TypeVar("_T")
@@ -36,13 +38,6 @@ def _newest_first(builds: Iterable[Build]) -> list[Build]:
     return sorted(builds, key=lambda b: (b.root, versions.key(b.toolkit or "0")), reverse=True)
 
 
-def _flavour(build: Build) -> tuple[object, ...]:
-    """What tells two builds apart for a user, apart from the toolkit."""
-    variants = {k: v for k, v in build.variants.items() if k not in ("cuda", "cuda_arch")}
-    compiler = (build.compiler or "").partition("@")[0]
-    return (build.name, build.version, compiler, *sorted(variants.items()))
-
-
 def _spec_of(build: Build) -> str:
     carried = (f"{name}={','.join(build.values(name))}" for name in _CARRIED if build.values(name))
     return build.spec or " ".join([build.name, *carried])
@@ -54,7 +49,7 @@ class Additions:
     def __init__(self, stack: Stack, cuda: str, nodes: Sequence[Node], releases: Releases) -> None:
         toolkit = releases.facts.toolkit(cuda)
         assert toolkit
-        self._stack, self._cuda, self._toolkit, self._releases = stack, cuda, toolkit, releases
+        self._stack, self.cuda, self._toolkit, self._releases = stack, cuda, toolkit, releases
         self._kinds = list(like_nodes(nodes))
         # A reference lock has the glibc of the machine that made it.
         glibcs = (b.version for b in stack.builds if b.name == "glibc" and not stack.reference)
@@ -63,6 +58,13 @@ class Additions:
         #: The group of the newest toolkit's builds, for a build with no model among the roots.
         self._home_group = (homes[0].group if homes else None) or UNGROUPED
         self.builds: list[Build] = []
+        #: Those of `builds` that are for the new GPUs, and what Spack will build below them.
+        self.for_new_gpus: list[Build] = []
+        self.outlooks: list[Outlook] = []
+        self.findings: list[Finding] = []
+        self._recipes = RecipeAnswers()
+        self._moves: list[str] = []
+        self._links: dict[str, tuple[str, ...]] = {}
         self.compilers: list[Root] = []
         self.replacements: list[Replacement] = []
         self.steps: list[Step] = []
@@ -77,28 +79,67 @@ class Additions:
         roots = (Root(b.spec, b.group or UNGROUPED) for b in self.builds if b.spec)
         return tuple(dict.fromkeys(roots))
 
+    def linked_builds(self) -> list[Build]:
+        """The builds, each linked to the toolkit and to what its model links: names show that."""
+        known = [*self.builds, *self._stack.runtime]
+        new = {b.name: b for b in reversed(known) if b.toolkit == self.cuda and b.root}
+        new.setdefault(
+            TOOLKIT, next(b for b in known if b.role == "toolkit" and b.toolkit == self.cuda)
+        )
+
+        def linked(build: Build) -> Build:
+            below = (self._stack.by_hash[each] for each in self._links.get(build.hash, ()))
+            moved = (new.get(b.name) if b.toolkit not in (None, self.cuda) else b for b in below)
+            hashes = [new[TOOLKIT].hash] * bool(build.cuda) + [b.hash for b in moved if b]
+            return replace(build, depends=tuple(dict.fromkeys(hashes)), build_depends=())
+
+        return list(map(linked, self.builds))
+
     def _include(self, build: Build, reason: str) -> None:
         self.builds.append(build)
         self.steps.append(Step.about("add", build, reason))
 
-    def add_toolkit(self, reason: str) -> None:
-        build = drivers.toolkit_build(self._cuda)
-        if limit := self._limit(build, self._cuda):
+    def ask_recipes(self, rebuilds: Sequence[Rebuild], with_followers: bool) -> None:
+        """The facts cover this project's recipes. Only Spack can read the others."""
+        wanted = [(each.model, each.cuda_archs) for each in rebuilds]
+        wanted += ((b, self._archs(b)) for b in self._followers() if with_followers)
+        questions = [(b.hash, archs) for b, archs in wanted if not b.has_own_recipe]
+        of_nvidia = (b for b in self._stack.runtime if b.role in ("toolkit", "library"))
+        if questions or (with_followers and not all(b.has_own_recipe for b in of_nvidia)):
+            machine = self._releases.machine
+            self._recipes = recipe_limits.ask(self._stack, questions, self.cuda, machine)
+        if reason := self._recipes.not_asked:
+            self.notes.append(f"The recipes were not asked which versions they allow: {reason}.")
+
+    def _has_recipe_for(self, model: Build, version: str) -> bool:
+        listed = self._recipes.versions.get(model.name)
+        return model.has_own_recipe or listed is None or version in listed
+
+    def add_toolkit(self, reason: str, is_installed: bool) -> None:
+        build = drivers.toolkit_build(self.cuda)
+        toolkits = (each for each in self._stack.builds if each.role == "toolkit")
+        if not is_installed and not all(self._has_recipe_for(b, self.cuda) for b in toolkits):
+            self.supply.append(
+                f"The environment's recipe for CUDA does not have {self.cuda}. Update the recipes,"
+                " or install it yourself and plan with `--external PREFIX`."
+            )
+        if limit := self._limit(build, self.cuda):
             self.obstacles.append(plan_rules.cannot_build(build, limit))
-        self._include(replace(build, spec=f"cuda@={self._cuda}", group=self._home_group), reason)
+        self._include(replace(build, spec=f"cuda@={self.cuda}", group=self._home_group), reason)
 
     def add_libraries(self) -> None:
         """The newest cuDNN and NCCL that fit, where the stack has these libraries at all."""
         for name, title in PACKAGES["library"].items():
             models = _newest_first(b for b in self._stack.runtime if b.name == name)
-            if models and not any(model.cuda == self._cuda for model in models):
+            if models and not any(model.cuda == self.cuda for model in models):
                 self._add_library(title, models[0])
 
     def _add_library(self, title: str, model: Build) -> None:
         reason = f"This is the newest {title} for CUDA {self._toolkit.series}"
         objection = ""
-        for version in self._releases.libraries(model.name, self._cuda):
-            trial = Build(model.name, version, cuda=self._cuda)
+        known = list(self._releases.libraries(model.name, self.cuda))
+        for version in (each for each in known if self._has_recipe_for(model, each)):
+            trial = Build(model.name, version, cuda=self.cuda)
             faults = drivers.failures(drivers.tried(self._kinds, [trial], self._releases.facts))
             if own := [fault for fault in faults if fault.subject == trial.label]:
                 objection = own[0].message
@@ -110,7 +151,8 @@ class Additions:
                 why = f"{reason} that works here: {objection}." if objection else f"{reason}."
                 self._include(self._modelled_on(plain, version), why)
                 return
-        if objection:
+        if known:
+            objection = objection or "the environment's recipe has no release for this CUDA"
             self.notes.append(f"No {title} is added: {objection}.")
         else:
             self.supply.append(
@@ -119,35 +161,82 @@ class Additions:
                 + ("." if model.name == "cudnn" else ", or add this CUDA to its row under `nccl`.")
             )
 
-    def add_followers(self, applications: Sequence[str]) -> None:
-        """Each MPI and helper, and the named applications. Add the libraries before these."""
+    def _followers(self) -> list[Build]:
         usable = _newest_first(b for b in self._stack.runtime if not b.external)
-        models = [b for b in usable if b.cuda and (b.role in FOLLOWERS or b.name in applications)]
+        models = [b for b in usable if b.cuda and b.role in FOLLOWERS]
         # The site's own MPI may be an external, beside one that Spack builds and nothing uses.
         in_use = [*models, *(b for b in self._stack.runtime if b.external)]
         if not any(build.role == "mpi" for build in in_use):
             models += [build for build in usable if build.role == "mpi"]
-        done = {_flavour(model) for model in models if model.cuda == self._cuda}
-        chosen = {_flavour(model): model for model in reversed(models)}
-        wanted = (model for flavour, model in chosen.items() if flavour not in done)
-        for model in sorted(wanted, key=lambda b: (b.role != "mpi", b.name, b.version)):
-            limit = self._limit(model, model.version)
-            if limit and model.name in applications:
-                self.obstacles.append(
-                    plan_rules.cannot_build(replace(model, cuda=self._cuda), limit)
-                )
-            elif limit:
-                reason = f"No build is added for CUDA {self._toolkit.series}: {limit}."
+        done = {flavour(model) for model in models if model.cuda == self.cuda}
+        chosen = {flavour(model): model for model in reversed(models)}
+        wanted = (model for kind, model in chosen.items() if kind not in done)
+        return sorted(wanted, key=lambda b: (b.role != "mpi", b.name, b.version))
+
+    def _outlook(self, model: Build, archs: Archs) -> Outlook:
+        answer = (
+            Answer({}) if model.has_own_recipe else self._recipes.answers.get((model.hash, archs))
+        )
+        outlook = Outlook(model, archs, answer)
+        if limit := self._limit(model, outlook.version):
+            return Outlook(model, archs, Answer(None, model.name, limit))
+        return outlook
+
+    def _follow(self, outlook: Outlook, archs: Archs | None = None) -> None:
+        model = outlook.build
+        newer = (outlook.answer.newer if outlook.answer else None) or {}
+        spec = _spec_of(model)
+        for name in (name for name in newer if spec_text.version_range(spec, name)):
+            spec = spec_text.pinned(spec, name, newer[name])
+        source = f"for CUDA {model.cuda}" if model.cuda else "without CUDA"
+        reason = f"The settings are copied from the build {source}."
+        if outlook.version != model.version:
+            reason = f"It takes the place of version {model.version}, because {outlook.reason}."
+            _add_once(self._moves, f"{model.name} {outlook.version}")
+        self._include(self._modelled_on(replace(model, spec=spec), outlook.version, archs), reason)
+
+    def add_followers(self) -> None:
+        """Each MPI and helper. Add the libraries before these."""
+        for model in self._followers():
+            outlook = self._outlook(model, self._archs(model))
+            if outlook.need == "nothing-known":
+                reason = f"No build is added for CUDA {self._toolkit.series}: {outlook.reason}."
                 self.steps.append(Step.about("keep", model, reason))
             else:
-                source = f"for CUDA {model.cuda}" if model.cuda else "without CUDA"
-                reason = f"The settings are copied from the build {source}."
-                self._include(self._modelled_on(model, model.version), reason)
+                self._follow(outlook)
+
+    def add_applications(self, rebuilds: Sequence[Rebuild]) -> None:
+        """Say what each needs, and add those that are wanted. This comes last."""
+        stuck = []
+        for each in rebuilds:
+            self.outlooks.append(outlook := self._outlook(each.model, each.cuda_archs))
+            if each.wanted and outlook.need != "nothing-known":
+                self._follow(outlook, each.cuda_archs)
+                if each.for_new_gpus:
+                    self.for_new_gpus += [self.builds[-1], *self._built_below(each)]
+            elif each.required:
+                build = replace(each.model, cuda=self.cuda)
+                _add_once(self.obstacles, plan_rules.cannot_build(build, outlook.reason))
+            elif each.wanted:
+                stuck.append(each.model.name)
+        if self._moves:
+            self.findings.append(plan_rules.newer_versions(self._moves))
+        if stuck:
+            self.findings.append(plan_rules.not_rebuilt(list(dict.fromkeys(stuck))))
+
+    def _built_below(self, rebuild: Rebuild) -> Iterator[Build]:
+        for build in self._stack.needed_by([rebuild.model]):
+            if build.cuda_archs and not build.external:
+                variants = {**build.variants, "cuda_arch": rebuild.cuda_archs}
+                digest = f"planned-{build.hash}"
+                yield replace(
+                    build, hash=digest, cuda=self.cuda, variants=variants, depends=(), root=False
+                )
 
     def _library_for(self, name: str) -> Build | None:
         """The cuDNN or NCCL that a build for the new toolkit would use."""
         candidates = (*self.builds, *self._stack.runtime)
-        return next((b for b in candidates if (b.name, b.cuda) == (name, self._cuda)), None)
+        return next((b for b in candidates if (b.name, b.cuda) == (name, self.cuda)), None)
 
     def _limit(self, model: Build, version: str) -> str | None:
         """Why `model`, or what must be built again below it, cannot be built for the toolkit."""
@@ -160,7 +249,7 @@ class Additions:
                 self._releases.facts,
                 build.name,
                 build.version,
-                cuda=self._cuda,
+                cuda=self.cuda,
                 cudnn=cudnn.version if cudnn else None,
                 gcc=self._host_gcc(gcc) if name == "gcc" else None,
                 glibc=self._glibc,
@@ -168,45 +257,51 @@ class Additions:
                 return f"it needs {build.name}@{build.version}, and {limit}" if position else limit
         return None
 
-    def _archs(self, model: Build) -> list[str]:
+    def _archs(self, model: Build) -> Archs:
         """The best target for each GPU, and those of the model that the toolkit still has."""
-        targets = self._releases.facts.targets_of(self._toolkit)
-        numbers = [target.replace(".", "") for target in targets]
-        archs = {arch for arch in model.cuda_archs if arch.rstrip("af") in numbers}
-        for cc in {gpu.cc for node in self._kinds for gpu in node.gpus if gpu.cc}:
-            if best := self._releases.facts.best_target(self._toolkit, cc):
-                archs.add(best.replace(".", ""))
-        return sorted(archs, key=versions.key)
+        facts = self._releases.facts
+        kept = applications.still_supported(model.cuda_archs, self._toolkit, facts)
+        capabilities = [gpu.cc for node in self._kinds for gpu in node.gpus if gpu.cc]
+        best = applications.best_archs(self._toolkit, capabilities, facts)
+        return tuple(sorted({*kept, *best}, key=versions.key))
 
-    def _modelled_on(self, model: Build, version: str) -> Build:
+    def _modelled_on(self, model: Build, version: str, archs: Archs | None = None) -> Build:
         spec = spec_text.pinned(_spec_of(model), model.name, version)
         variants = dict(model.variants)
-        if "cuda" in variants:
+        if "cuda" in variants and (archs is None or model.with_cuda):
             spec, variants["cuda"] = spec_text.with_cuda(spec), True
-        # Open MPI has no GPU code; the other MPIs have the variant only once CUDA is on.
-        needs_archs = model.cuda_archs or (not model.cuda and model.name != "openmpi")
-        if needs_archs and model.name != "cudnn" and (archs := self._archs(model)):
-            spec, variants["cuda_arch"] = spec_text.with_cuda_archs(spec, archs), tuple(archs)
+        if archs is None:
+            # Open MPI has no GPU code; the other MPIs have the variant only once CUDA is on.
+            needs_archs = model.cuda_archs or (not model.cuda and model.name != "openmpi")
+            archs = self._archs(model) if needs_archs and model.name != "cudnn" else ()
+        if archs and model.cuda and not model.cuda_archs:
+            for holder in (b for b in self._stack.needed_by([model]) if b.cuda_archs):
+                if not holder.external and holder.name not in WITHOUT_KERNELS:
+                    spec = spec_text.with_cuda_archs(spec, archs, holder.name)
+        elif archs:
+            spec, variants["cuda_arch"] = spec_text.with_cuda_archs(spec, archs), archs
         compiler = self._compiler_for(model)
         if compiler and compiler != model.compiler:
             spec = spec_text.pinned(spec, "gcc", compiler.partition("@")[2], sigil="%")
         for name in PACKAGES["library"].keys() - {model.name}:
             if spec_text.version_range(spec, name) and (library := self._library_for(name)):
                 spec = spec_text.pinned(spec, name, library.version)
-        if model.cuda:
-            _add_once(self.replacements, Replacement(TOOLKIT, model.cuda, self._cuda))
+        if model.cuda and model.cuda != self.cuda:
+            _add_once(self.replacements, Replacement(TOOLKIT, model.cuda, self.cuda))
+        digest = f"new{len(self.builds):04}"
+        self._links[digest] = model.depends
         return replace(
             model,
             version=version,
-            hash=f"planned-{len(self.builds)}",
-            cuda=self._cuda,
+            hash=digest,
+            cuda=self.cuda,
             prefix=None,
             variants=variants,
             external=False,
             root=True,
             compiler=compiler,
             depends=(),
-            spec=spec_text.pinned(spec, TOOLKIT, self._cuda),
+            spec=spec_text.pinned(spec, TOOLKIT, self.cuda),
             group=(model.group or UNGROUPED) if model.root else self._home_group,
         )
 

@@ -45,7 +45,9 @@ def _notice(plan: Plan) -> Iterator[str]:
         )
     for step in (step for step in plan.steps if step.os):
         yield f"The operating system on {coverage.places(step.nodes)} changes to {step.os}."
-    if change.add:
+    if change.new_gpus:
+        yield "The applications get further builds, for the new GPUs."
+    if change.add and change.adds_toolkit:
         yield f"CUDA {change.cuda} becomes available. Load its module first, then MPI or a library."
     if change.retire:
         yield (
@@ -71,6 +73,10 @@ def render(plan: Plan) -> str:
     sections = [
         ("Summary", markdown_list(overview)),
         ("Steps", _steps(plan)),
+        (
+            wording.applications_heading(plan),
+            markdown_table(("Build", "What it needs"), wording.application_rows(plan.applications)),
+        ),
         (wording.SUPPLY, markdown_list(plan.supply)),
         ("Risks", _findings(plan.findings)),
         *((heading, markdown_list(sentences)) for heading, sentences in effects),

@@ -28,6 +28,16 @@ def report(plan: Plan, facts: Facts) -> Report:
     extra = {
         "minimum_driver": plan.minimum_driver,
         "steps": [_step_fields(step) for step in plan.steps],
+        "applications": [
+            {
+                "subject": each.build.label,
+                "cuda_arch": list(each.cuda_archs),
+                "needs": each.need,
+                "version": None if each.need == "nothing-known" else each.version,
+                "reason": each.reason,
+            }
+            for each in plan.applications
+        ],
         "modules": asdict(plan.modules),
         "supply": list(plan.supply),
         "existing_findings": list(map(finding_fields, plan.existing)),

@@ -1,10 +1,10 @@
-"""A plan for the terminal: numbered steps, or a refusal that fits in 15 lines."""
+"""A plan for the terminal: steps that fit two screens, or a refusal that fits in 15 lines."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from stackops.base.messages import counted, some
+from stackops.base.messages import counted, shortened, some
 from stackops.compat.finding import Finding
 from stackops.plan import wording
 from stackops.plan.change import Step
@@ -13,6 +13,8 @@ from stackops.report import coverage, grouping
 from stackops.report.layout import Style, joined, one_line
 
 _REFUSAL_LINES = 15
+_TWO_SCREENS = 80
+_MORE = "Add `--details` to see the whole plan."
 _VERBS = {
     "upgrade-driver": "Change to",
     "upgrade-os": "Change to",
@@ -32,37 +34,53 @@ def _where(nodes: Sequence[str], plan: Plan) -> str:
     return f" on {coverage.places(nodes)}" if nodes and len(plan.nodes) > 1 else ""
 
 
-def _problems(findings: Iterable[Finding], plan: Plan, remedies: bool) -> Iterator[str]:
+def _problems(
+    findings: Iterable[Finding], plan: Plan, remedies: bool, most: int = _MOST_SUBJECTS
+) -> Iterator[str]:
     """One paragraph for each cause on each set of nodes."""
     alike: dict[tuple[str, str, tuple[str, ...]], list[Finding]] = {}
     for finding in (each for each in grouping.worst_first(findings) if each.status != "ok"):
         alike.setdefault((finding.status, finding.cause, finding.nodes), []).append(finding)
     for (status, cause, nodes), (first, *others) in alike.items():
         names = dict.fromkeys(_package(each) for each in others if each.subject != first.subject)
-        also = f" This also affects {some(names, _MOST_SUBJECTS)}." if names else ""
+        also = f" This also affects {some(names, most)}." if names else ""
         found = f"{first.subject}: {first.message}.{also} {first.remedy if remedies else ''}"
         yield f"{status.upper()} {cause}{_where(nodes, plan)}: {found}"
+
+
+def _targets(step: Step) -> str:
+    """The GPU targets of an application that is added."""
+    build = step.build if step.action == "add" else None
+    if not build or not build.cuda_archs or build.role not in ("application", "framework"):
+        return ""
+    return f"cuda_arch={','.join(build.cuda_archs)}"
+
+
+def _built_for(step: Step) -> str:
+    cuda = f" for CUDA {step.build.cuda}" if step.build and step.build.cuda else ""
+    return f"{cuda} with {_targets(step)}" if _targets(step) else cuda
 
 
 def _step_sentences(plan: Plan, steps: Iterable[Step]) -> Iterator[str]:
     """Steps with the same reason and the same toolkit share a sentence."""
     alike: dict[tuple[str, str, str], list[Step]] = {}
     for step in steps:
-        cuda = f" for CUDA {step.build.cuda}" if step.build and step.build.cuda else ""
-        place = (" or newer" if step.is_minimum else cuda) + _where(step.nodes, plan)
+        place = (" or newer" if step.is_minimum else _built_for(step)) + _where(step.nodes, plan)
         alike.setdefault((step.action, place, step.reason), []).append(step)
     for (action, place, reason), members in alike.items():
         names = ", ".join(dict.fromkeys(map(_package, members)))
         yield f"{_VERBS[action]} {names}{place}. {reason}"
 
 
-def _brief_steps(plan: Plan) -> Iterator[str]:
+def _brief_steps(plan: Plan, most: int = _MOST_SUBJECTS) -> Iterator[str]:
     """The driver steps in full, and the others by their subjects alone."""
     yield from _step_sentences(plan, (step for step in plan.steps if step.driver or step.os))
     for action in ("add", "keep", "retire"):
-        if names := dict.fromkeys(_package(step) for step in plan.steps if step.action == action):
-            unchanged = " unchanged" if action == "keep" else ""
-            yield f"{_VERBS[action]} {some(names, _MOST_SUBJECTS)}{unchanged}."
+        steps = [step for step in plan.steps if step.action == action]
+        if names := dict.fromkeys(map(_package, steps)):
+            targets = " or ".join(dict.fromkeys(filter(None, map(_targets, steps))))
+            remarks = {"keep": " unchanged", "add": targets and f". Applications get {targets}"}
+            yield f"{_VERBS[action]} {some(names, most)}{remarks.get(action, '')}."
 
 
 class _Text:
@@ -108,30 +126,55 @@ class _Text:
                 room -= len(ranked[index][1])
                 shown.add(index)
         lines = [line for index in sorted(shown) for line in ranked[index][1]]
-        rest = self.lines(["Add `--format markdown` to see the whole plan."], "")
+        rest = self.lines([_MORE], "")
         return joined([lines + rest if len(shown) < len(ranked) else lines])
 
-    def whole(self, advice: str) -> str:
-        plan = self.plan
+    def applications(self, most: int, details: bool) -> list[str]:
+        plan, heading = self.plan, wording.applications_heading(self.plan)
+        if details and plan.applications:
+            rows = list(wording.application_rows(plan.applications))
+            return [*self.style.heading(heading), *self.style.table(rows)]
+        sentences = list(wording.applications_by_need(plan.applications, most))
+        added = {step.build.name for step in plan.steps if step.action == "add" and step.build}
+        if any(e.build.name not in added and e.need != "nothing-known" for e in plan.applications):
+            sentences.append("To build them too, add `--rebuild NAME` or `--rebuild all`.")
+        return self.section(heading, sentences)
+
+    def whole(self, advice: str, most: int = wording.ALL, details: bool = False) -> str:
+        """With `most`, each list has at most so many items, and the steps have no reasons."""
+        plan, is_cut = self.plan, most != wording.ALL
         overview = list(wording.newest_releases(plan.newest))
-        if plan.minimum_driver and plan.change.cuda:
+        if plan.minimum_driver and plan.change.adds_toolkit:
             overview.append(f"CUDA {plan.change.cuda} needs driver {plan.minimum_driver} or newer.")
-        steps = self.numbered(_step_sentences(plan, plan.steps))
+        to_do = [step for step in plan.steps if step.action != "blocked"]
+        steps = _brief_steps(plan, most) if is_cut else _step_sentences(plan, to_do)
+        subjects = most if details else min(most, _MOST_SUBJECTS)
+        existing = _problems(plan.existing, plan, remedies=False, most=subjects)
         blocks = [
-            self.headline + self.lines([*overview, *_problems(plan.findings, plan, remedies=True)]),
-            [line for lines in steps for line in lines] or [wording.NO_STEPS],
+            self.headline
+            + self.lines([*overview, *_problems(plan.findings, plan, True, subjects)]),
+            [line for lines in self.numbered(steps) for line in lines]
+            or [wording.NO_STEPS] * (not plan.blocked),
+            self.applications(most, details),
             self.section(wording.SUPPLY, plan.supply),
             *(self.section(*wording.driver_change(each)) for each in plan.driver_effects),
-            self.section("What users will see", wording.module_changes(plan)),
-            self.section("Confirmed by Spack", wording.solved(plan.solution)),
-            self.section(wording.EXISTING, _problems(plan.existing, plan, remedies=False)),
+            self.section("What users will see", wording.module_changes(plan, most)),
+            self.section("Confirmed by Spack", wording.solved(plan.solution, most)),
+            self.section(wording.EXISTING, shortened(existing, most)),
             self.lines([*coverage.notes(plan.nodes), *plan.notes], "Note: "),
-            self.lines([advice], ""),
+            self.lines([advice, *[_MORE] * is_cut], ""),
         ]
         return joined(blocks)
 
 
-def render(plan: Plan, advice: str, style: Style) -> str:
+def render(plan: Plan, advice: str, style: Style, details: bool = False) -> str:
     """`advice` says what to run next."""
     text = _Text(plan, style)
-    return text.refusal(advice) if plan.verdict == "fail" else text.whole(advice)
+    if details:
+        return text.whole(advice, details=True)
+    if plan.verdict == "fail":
+        return text.refusal(advice)
+    for most in (wording.ALL, 40, _MOST_SUBJECTS, 6, 3):
+        if (shown := text.whole(advice, most)).count("\n") <= _TWO_SCREENS:
+            break
+    return shown

@@ -63,6 +63,13 @@ class Change:
     kept_toolkits: tuple[str, ...] = ()
     #: The modules that are to become the defaults of their packages.
     defaults: tuple[str, ...] = ()
+    #: The capabilities of the new GPUs that some of the added builds are for.
+    new_gpus: tuple[str, ...] = ()
+
+    @property
+    def adds_toolkit(self) -> bool:
+        """Builds for new GPUs alone use one of the toolkits that are kept."""
+        return self.cuda is not None and self.cuda not in self.kept_toolkits
 
     @property
     def is_empty(self) -> bool:

@@ -61,6 +61,24 @@ def failures(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.status == "fail"]
 
 
+def left_out(nodes: Sequence[Node], cuda: str, others: Sequence[str], facts: Facts) -> list[Node]:
+    """The nodes that must stay on one of the `others`, since CUDA `cuda` has dropped their GPU.
+
+    There are none unless some node with a GPU can take it.
+    """
+
+    def is_too_old(node: Node, version: str) -> bool:
+        findings = tried([node], [toolkit_build(version)], facts)
+        return any(finding.cause == "gpu-too-old" for finding in findings)
+
+    kinds = [node for node in like_nodes(nodes) if node.gpus]
+    old = [node for node in kinds if is_too_old(node, cuda)]
+    if len(old) == len(kinds):
+        return []
+    served = [node for node in old if not all(is_too_old(node, other) for other in others)]
+    return [node for node in nodes if node in served]
+
+
 def newest(drivers: Iterable[str | None]) -> str | None:
     return max(filter(None, drivers), key=versions.key, default=None)
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stackops.compat.build import Build
+from stackops.compat.stack import Stack
+from stackops.modules import spack_tree
 from stackops.modules.naming import outline
 from stackops.modules.remembered import Published
+from stackops.modules.spack_settings import site_modules
 from stackops.modules.tree import Tree
 from stackops.plan.plan import ModuleChanges
 
@@ -20,14 +22,26 @@ def _toolkits(tree: Tree) -> dict[str, set[str]]:
 
 
 def module_changes(
-    before: Sequence[Build], after: Sequence[Build], published: Published, defaults: Sequence[str]
-) -> ModuleChanges:
-    """Where nothing is published yet, users are taken to have the modules of `before`."""
-    was = published.with_defaults(outline(before, published.rules))
+    before: Stack, after: Stack, published: Published, defaults: Sequence[str]
+) -> tuple[ModuleChanges, list[str]]:
+    """Also the files that the site's own settings would give to two builds.
+
+    Where nothing is published yet, users are taken to have the modules of `before`.
+    """
+    own = site_modules(before.folder, published.tree)
+
+    def tree_of(stack: Stack, live: Tree) -> Tree:
+        return (
+            spack_tree.foreseen(stack, own)
+            if own
+            else outline(stack.runtime, published.rules, live)
+        )
+
+    was = published.with_defaults(tree_of(before, published.tree))
     published = replace(published, tree=was, pinned=published.rules.defaults)
-    will = published.with_defaults(outline(after, published.rules), defaults)
+    will = published.with_defaults(tree_of(after, was), defaults)
     old, new = _toolkits(was), _toolkits(will)
-    return ModuleChanges(
+    changes = ModuleChanges(
         gained=[name for name in new if name not in old],
         lost=[name for name in old if name not in new],
         extended=[name for name in new if name in old and new[name] - old[name]],
@@ -38,3 +52,4 @@ def module_changes(
             if will["defaults"].get(short, name) != name
         ],
     )
+    return changes, list(spack_tree.clashes(will)) if own else []

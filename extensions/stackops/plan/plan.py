@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from stackops.compat import finding
 from stackops.compat.finding import Finding
 from stackops.compat.node import Gpu, Node
+from stackops.plan.applications import Outlook
 from stackops.plan.change import Change, Step
 from stackops.plan.drivers import DriverEffects
 from stackops.plan.releases import Newest
@@ -74,6 +75,10 @@ class Plan:
     #: For `--cuda newest`, and as the alternative to a release that was refused.
     newest: Newest | None = None
     solution: Solution | None = None
+    #: In rebuild order.
+    applications: Sequence[Outlook] = ()
+    #: The toolkit that they would be built with.
+    applications_cuda: str | None = None
 
     @property
     def verdict(self) -> finding.Status:

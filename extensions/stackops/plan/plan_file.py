@@ -38,8 +38,9 @@ class SavedPlan:
 
 
 def _change_fields(change: Change) -> dict[str, Any]:
-    """Without `defaults` unless there are any, since journals know a plan by these fields."""
-    return {name: value for name, value in asdict(change).items() if value or name != "defaults"}
+    """The optional fields are left out when empty, since journals know a plan by its fields."""
+    optional = ("defaults", "new_gpus")
+    return {name: value for name, value in asdict(change).items() if value or name not in optional}
 
 
 def digest(content: bytes) -> str:
@@ -110,6 +111,7 @@ def _change(fields: Mapping[str, Any]) -> Change:
         retired_toolkits=tuple(fields["retired_toolkits"]),
         kept_toolkits=tuple(fields["kept_toolkits"]),
         defaults=tuple(fields.get("defaults", ())),
+        new_gpus=tuple(fields.get("new_gpus", ())),
     )
 
 

@@ -9,19 +9,24 @@ from stackops.base.errors import StackopsError, unknown_value
 from stackops.compat import plan_rules, remedies, versions
 from stackops.compat.advice import Adviser
 from stackops.compat.build import Build
+from stackops.compat.build_rules import cpu_family
 from stackops.compat.contents import Contents
 from stackops.compat.facts import Facts
-from stackops.compat.finding import DriverWish, Finding
+from stackops.compat.finding import DriverWish, Finding, merge
+from stackops.compat.gpus import host_cpu
 from stackops.compat.judge import judge, like_nodes, toolkit_versions
 from stackops.compat.node import Node
 from stackops.compat.stack import Stack
+from stackops.compat.toolkit_rules import has_native_target
 from stackops.modules.remembered import Published
-from stackops.plan import attribution, drivers, step_reasons, toolkit
+from stackops.modules.spack_tree import CLASH_ADVICE
+from stackops.plan import attribution, drivers, rebuilds, step_reasons, toolkit
 from stackops.plan.additions import Additions
 from stackops.plan.change import UNGROUPED, Change, Root, Step
 from stackops.plan.module_changes import module_changes
 from stackops.plan.plan import NEWEST, ModuleChanges, Plan, Request
 from stackops.plan.releases import Newest, Releases, machine_of
+from stackops.stack.select import known_toolkit
 
 
 def _retired(words: Sequence[str], stack: Stack) -> list[str]:
@@ -42,7 +47,8 @@ class _Planner:
         self.retired = _retired(request.retire, stack)
         self.leaving = [b for b in stack.runtime if b.root and b.toolkit in self.retired]
         roots = tuple(replace(b, root=False) if b in self.leaving else b for b in stack.builds)
-        self.staying = replace(stack, builds=roots).runtime
+        self.remainder = replace(stack, builds=roots)
+        self.staying = self.remainder.runtime
 
         #: The nodes with the operating system that was asked for.
         self.moved = [drivers.with_os(n, request.os) for n in nodes] if request.os else nodes
@@ -67,6 +73,9 @@ class _Planner:
         self.chosen = self._choose_toolkit()
         self.cuda = self.chosen.version if self.chosen else None
         self.toolkit = facts.toolkit(self.cuda) if self.cuda else None
+        kept = toolkit_versions(self.staying)
+        #: The nodes whose GPUs are too old for the new toolkit, while others can use it.
+        self.left_out = drivers.left_out(self.nodes, self.cuda, kept, facts) if self.cuda else []
         self.needed = self._needed_drivers()
         #: The nodes once every driver step is done.
         self.ready = [self._made_ready(node) for node in self.nodes] if self.needed else self.nodes
@@ -84,7 +93,10 @@ class _Planner:
             word = word or self.facts.toolkits[-1].series
         if word is None:
             return None
-        chosen = toolkit.choose(word, self.request.external, self.stack, self.nodes, self.releases)
+        kept, first = toolkit_versions(self.staying), known_toolkit(word, self.facts).version
+        left_out = drivers.left_out(self.nodes, first, kept, self.facts)
+        nodes = [node for node in self.nodes if node not in left_out]
+        chosen = toolkit.choose(word, self.request.external, self.stack, nodes, self.releases)
         if chosen.version in self.retired:
             raise StackopsError(f"CUDA {chosen.version} cannot be both added and retired")
         return chosen
@@ -93,7 +105,10 @@ class _Planner:
         """For each kind of node that the change needs another driver on, that driver."""
         needed = {}
         for node in like_nodes(self.nodes if self.toolkit else self.new_nodes):
-            driver = drivers.driver_to_install(node, self.toolkit, self.facts)
+            wanted = None if node in self.left_out else self.toolkit
+            if not wanted and node not in self.new_nodes:
+                continue
+            driver = drivers.driver_to_install(node, wanted, self.facts)
             if node in self.new_nodes:
                 own = drivers.driver_for_gpus(node, self.facts)
                 if own and not versions.at_least(node.driver or "0", own):
@@ -113,26 +128,80 @@ class _Planner:
 
         return read_contents(self.stack)
 
+    def _other_cpu(self, node: Node) -> str | None:
+        """The family of the CPU that comes with a new GPU, if the stack is for another."""
+        cpu = host_cpu(node.gpus, self.facts)
+        return cpu_family(cpu) if cpu and cpu_family(cpu) != self.releases.machine else None
+
+    def _other_cpus(self) -> Iterator[str]:
+        for node in self.new_nodes if self.stack.lock else ():
+            if family := self._other_cpu(node):
+                yield (
+                    f"The {node.name} have {family} CPUs, so they need a whole new set of builds."
+                    " Copy spack.yaml to one of them, change its target, and install it there."
+                )
+
+    def _new_capabilities(self) -> list[str]:
+        same_cpu = (node for node in self.new_nodes if not self._other_cpu(node))
+        return [gpu.cc for node in same_cpu for gpu in node.gpus if gpu.cc]
+
+    def _reached_by(self, cuda: str) -> list[str]:
+        """The new GPUs that a toolkit can write machine code for."""
+        release, new = self.facts.toolkit(cuda), self._new_capabilities()
+        return [cc for cc in new if release and has_native_target(release, cc, self.facts)]
+
+    def _toolkit_for_new_gpus(self) -> str | None:
+        newest_first = reversed(toolkit_versions(self.staying))
+        able = filter(self._reached_by, newest_first)
+        return max(able, key=lambda cuda: len(self._reached_by(cuda)), default=None)
+
     def _additions(self) -> Additions | None:
-        if not self.chosen:
+        if not (cuda := self.cuda or self._toolkit_for_new_gpus()):
             return None
+        names = self.request.rebuild
         candidates = sorted({b.name for b in self.stack.runtime if b.cuda and not b.external})
-        for name in (name for name in self.request.rebuild if name not in candidates):
+        for name in (n for n in names if n not in (*candidates, rebuilds.EVERY_APPLICATION)):
             raise unknown_value("CUDA package", name, candidates)
-        additions = Additions(self.stack, self.chosen.version, self.ready, self.releases)
-        if self.cuda not in toolkit_versions(self.staying):
-            additions.add_toolkit(self.chosen.reason)
-            additions.supply += filter(None, [self.chosen.supply])
-            self.in_the_way = list(toolkit.in_the_way(self.chosen.version, self.stack))
-            additions.supply += self.in_the_way
-        additions.add_libraries()
-        additions.add_followers(self.request.rebuild)
+        nodes = [now for was, now in zip(self.nodes, self.ready) if was not in self.left_out]
+        capabilities = [gpu.cc for node in like_nodes(nodes) for gpu in node.gpus if gpu.cc]
+        wanted = rebuilds.rebuilds(
+            self.stack,
+            cuda,
+            names if self.chosen else None,
+            capabilities,
+            self._reached_by(cuda),
+            self.facts,
+        )
+        additions = Additions(self.stack, cuda, nodes, self.releases)
+        additions.ask_recipes(wanted, with_followers=bool(self.chosen))
+        if self.chosen:
+            if cuda not in toolkit_versions(self.staying):
+                additions.add_toolkit(self.chosen.reason, self.chosen.is_installed)
+                self.in_the_way = [*additions.supply, *toolkit.in_the_way(cuda, self.stack)]
+                additions.supply = [*filter(None, [self.chosen.supply]), *self.in_the_way]
+            additions.add_libraries()
+            additions.add_followers()
+        additions.add_applications(wanted)
         return additions
 
     def _judge(
-        self, nodes: Sequence[Node], added: Sequence[Build], before: Sequence[Finding]
+        self, nodes: Sequence[Node], additions: Additions | None, before: Sequence[Finding]
     ) -> tuple[list[Finding], list[Finding]]:
-        after = judge(nodes, [*self.staying, *added], self.facts, self.contents)
+        for_new_gpus = additions.for_new_gpus if additions else []
+        added = [b for b in additions.builds if b not in for_new_gpus] if additions else []
+        old, new = ({node.name for node in each} for each in (self.left_out, self.new_nodes))
+        groups: dict[tuple[bool, bool], list[Node]] = {}
+        for node in nodes:
+            kind = node.name in old, bool(for_new_gpus) and node.name in new
+            groups.setdefault(kind, []).append(node)
+        after: list[Finding] = []
+        for (is_old, is_new), members in groups.items():
+            more = () if is_old else (*added, *for_new_gpus) if is_new else added
+            found = judge(members, [*self.staying, *more], self.facts, self.contents)
+            after += found if is_old else plan_rules.must_serve(found, self.cuda)
+        after = merge(after)
+        if self.cuda and self.left_out:
+            after.append(plan_rules.not_for_these_nodes(self.cuda, self.left_out))
         asked_for = {build.label for build in added} | {f"cuda@{self.cuda}"} if self.cuda else set()
         untouched = {build.label for build in self.staying}
         counted, existing = attribution.split(before, after, asked_for, untouched)
@@ -210,7 +279,7 @@ class _Planner:
 
     def _change(self, additions: Additions | None) -> Change:
         return Change(
-            cuda=self.cuda,
+            cuda=self.cuda or (additions.cuda if additions and additions.roots else None),
             external=self.chosen.external if self.chosen else None,
             add=additions.roots if additions else (),
             compilers=tuple(additions.compilers) if additions else (),
@@ -219,14 +288,27 @@ class _Planner:
             retired_toolkits=tuple(self.retired),
             kept_toolkits=tuple(v for v in toolkit_versions(self.staying) if v != self.cuda),
             defaults=tuple(self.request.defaults),
+            new_gpus=tuple(self._new_capabilities())
+            if additions and additions.for_new_gpus
+            else (),
         )
+
+    def _stack_after(self, additions: Additions | None) -> Stack:
+        """The builds that stay, with their build tools, and the planned ones."""
+        linked = [*self.staying, *(additions.linked_builds() if additions else ())]
+        builds = {build.hash: build for build in linked}
+        for build in linked:
+            for digest in (d for d in (*build.depends, *build.build_depends) if d not in builds):
+                builds[digest] = replace(self.stack.by_hash[digest], root=False)
+                linked.append(builds[digest])
+        return replace(self.stack, builds=tuple(builds.values()))
 
     def plan(self, published: Published) -> Plan:
         before = judge(self.given, self.stack.runtime, self.facts, self.contents, advise=False)
         additions = self._additions()
         added = additions.builds if additions else []
-        findings, existing = self._judge(self.nodes, added, before)
-        remaining = self._judge(self.ready, added, before)[0] if self.needed else findings
+        findings, existing = self._judge(self.nodes, additions, before)
+        remaining = self._judge(self.ready, additions, before)[0] if self.needed else findings
 
         new_names = {node.name for node in self.new_nodes}
         old_labels = {build.label for build in self.staying} - {f"cuda@{self.cuda}"}
@@ -259,18 +341,22 @@ class _Planner:
             *self._node_steps(),
             *sorted(additions.steps if additions else (), key=lambda step: step.action != "add"),
             *step_reasons.new_hardware_misfits(self.staying, misfits),
-            *(step_reasons.left_behind(self.staying, self.cuda, rebuilt) if self.cuda else ()),
+            *(step_reasons.left_behind(self.remainder, self.cuda, rebuilt) if self.cuda else ()),
             *step_reasons.retire_steps(self.leaving),
         ]
         plan.change = self._change(additions)
         if not plan.change.is_empty:
-            after = [*self.staying, *added]
-            plan.modules = module_changes(
-                self.stack.runtime, after, published, plan.change.defaults
+            after = self._stack_after(additions)
+            plan.modules, clashes = module_changes(
+                self.stack, after, published, plan.change.defaults
             )
+            plan.findings += [plan_rules.name_clash(clashes, CLASH_ADVICE)] if clashes else []
             plan.findings += self._of_stack(added)
         if additions:
             plan.supply, plan.notes = additions.supply, additions.notes
+            plan.applications, plan.applications_cuda = additions.outlooks, additions.cuda
+            plan.findings += additions.findings
+        plan.supply = [*plan.supply, *self._other_cpus()]
         if self.new_nodes:
             plan.notes.append(step_reasons.code_note(self.staying, self.contents))
         return plan

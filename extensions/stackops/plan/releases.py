@@ -46,7 +46,7 @@ class Releases:
     """The table `downloads`, for one kind of machine."""
 
     def __init__(self, facts: Facts, machine: str) -> None:
-        self.facts = facts
+        self.facts, self.machine = facts, machine
         rows = (row for row in facts.rows("downloads") if row.get("machine", machine) == machine)
         self._rows = sorted(rows, key=lambda row: versions.key(row["version"]), reverse=True)
 

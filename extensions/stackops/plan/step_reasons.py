@@ -9,7 +9,8 @@ from stackops.compat.build import Build
 from stackops.compat.facts import Toolkit
 from stackops.compat.finding import Finding
 from stackops.compat.node import Node
-from stackops.plan.additions import FOLLOWERS
+from stackops.compat.stack import Stack
+from stackops.plan.applications import FOLLOWERS
 from stackops.plan.change import Step
 
 
@@ -53,19 +54,24 @@ def new_hardware_misfits(staying: Sequence[Build], findings: Sequence[Finding]) 
         yield Step("keep", fault.subject, f"{fault.message}.", build=fault.build)
     # The rules give a toolkit's warning once, and not again for each build that shares it.
     for build in staying:
-        if build.cuda_archs and f"cuda@{build.cuda}" in named and build.label not in named:
+        has_ptx = build.cuda_archs and build.has_own_recipe
+        if has_ptx and f"cuda@{build.cuda}" in named and build.label not in named:
             yield Step.about("keep", build, "There is only PTX for the new GPU, no machine code.")
 
 
-def left_behind(staying: Sequence[Build], cuda: str, rebuilt: Collection[str]) -> Iterator[Step]:
+def left_behind(staying: Stack, cuda: str, rebuilt: Collection[str]) -> Iterator[Step]:
     """The applications that stay on their own toolkit."""
-    by_hash = {build.hash: build for build in staying}
-    for build in staying:
+    by_hash = staying.by_hash
+    for build in staying.runtime:
         if not build.root or not build.cuda or build.cuda == cuda or build.name in rebuilt:
             continue
         if build.external:
             yield Step.about("keep", build, "Spack cannot rebuild an external package.")
-        elif build.role not in ("library", *FOLLOWERS):
+        elif build.role in ("library", *FOLLOWERS) or not staying.uses_cuda(build):
+            continue
+        elif not build.has_own_recipe:
+            yield Step.about("keep", build, "These builds go on working as they are.")
+        else:
             libraries = (by_hash[each] for each in build.depends if by_hash[each].name == "cudnn")
             made_for = f"CUDA {versions.series(build.cuda)}" + "".join(
                 f" with cuDNN {versions.series(library.version)}" for library in libraries

@@ -27,6 +27,7 @@ class ChosenToolkit:
     external: str | None = None
     #: What the site must provide first.
     supply: str | None = None
+    is_installed: bool = False
 
 
 def _at_prefix(word: str, prefix: str, declared: dict[str, str]) -> ChosenToolkit:
@@ -52,7 +53,8 @@ def _at_prefix(word: str, prefix: str, declared: dict[str, str]) -> ChosenToolki
             f"the environment has CUDA {found.version} in {declared[found.version]} already"
         )
     external = None if found.version in declared else place
-    return ChosenToolkit(found.version, f"It is installed already, in {place}.", external)
+    reason = f"It is installed already, in {place}."
+    return ChosenToolkit(found.version, reason, external, is_installed=True)
 
 
 def to_supply(version: str, stack: Stack, releases: Releases) -> str | None:
@@ -99,7 +101,8 @@ def choose(
     waiting = [v for v in declared if versions.within(v, word) and not (may_build and v in in_use)]
     if waiting:
         version = max(waiting, key=versions.key)
-        return ChosenToolkit(version, f"It is installed already, in {declared[version]}.")
+        reason = f"It is installed already, in {declared[version]}."
+        return ChosenToolkit(version, reason, is_installed=True)
     version = releases.toolkit(word, nodes)
     if missing := to_supply(version, stack, releases):
         return ChosenToolkit(version, "You must supply it first.", supply=missing)

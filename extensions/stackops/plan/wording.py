@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 
-from stackops.base.messages import counted
+from stackops.base.messages import counted, shortened, some
+from stackops.plan.applications import Need, Outlook
 from stackops.plan.drivers import DriverEffects
 from stackops.plan.plan import Plan, Solution
 from stackops.plan.releases import Newest
@@ -12,6 +14,8 @@ from stackops.report.coverage import places
 
 EXISTING = "Problems that existed before this change (they don't affect the verdict)"
 SUPPLY = "What you must supply first"
+#: As the most items of a list: no limit.
+ALL = sys.maxsize
 NO_STEPS = "Nothing needs to change."
 
 
@@ -53,24 +57,56 @@ def newest_releases(newest: Newest | None) -> Iterator[str]:
         yield "No CUDA release runs on all of these nodes."
 
 
-def module_changes(plan: Plan) -> list[str]:
+def module_changes(plan: Plan, most: int = ALL) -> list[str]:
     labelled = {
         "These modules are new": plan.modules.gained,
         f"These modules get a build for CUDA {plan.change.cuda}": plan.modules.extended,
         "These modules are removed": plan.modules.lost,
         "These modules stay, but lose their build for the retired CUDA": plan.modules.narrowed,
     }
-    listed = [f"{label}: {', '.join(names)}." for label, names in labelled.items() if names]
+    listed = [f"{label}: {some(names, most)}." for label, names in labelled.items() if names]
     moved = [
         f"`module load {each['name']}` will give {each['after']} instead of {each['before']}."
         for each in plan.modules.defaults
     ]
     stay = "A name without a version, such as `cuda`, will give the same module as now."
-    return [*listed, *(moved or [stay] * bool(listed))]
+    return [*listed, *(shortened(moved, most) or [stay] * bool(listed))]
 
 
-def solved(solution: Solution | None) -> Iterator[str]:
+_NEEDS: dict[Need, str] = {
+    "same-version": "The same version has no known conflict",
+    "newer-version": "A newer version of it, or of a package below it, is needed",
+    "nothing-known": "No version is known to work",
+    "not-asked": "The recipe was not asked",
+}
+
+
+def applications_heading(plan: Plan) -> str:
+    return f"The applications on CUDA {plan.applications_cuda}, in rebuild order"
+
+
+def applications_by_need(outlooks: Sequence[Outlook], most: int) -> Iterator[str]:
+    for need, label in _NEEDS.items():
+        names = dict.fromkeys(
+            each.build.name + f" {each.version}" * (each.version != each.build.version)
+            for each in outlooks
+            if each.need == need
+        )
+        if names:
+            yield f"{label}: {some(names, most)}."
+
+
+def application_rows(outlooks: Sequence[Outlook]) -> Iterator[tuple[str, str]]:
+    for each in outlooks:
+        archs = f" cuda_arch={','.join(each.cuda_archs)}" if each.cuda_archs else ""
+        moved = each.version != each.build.version
+        need = f"Version {each.version} is needed" if moved else _NEEDS[each.need]
+        because = f", because {each.reason}" if each.reason else ""
+        yield f"{each.build.name}@{each.build.version}{archs}", f"{need}{because}."
+
+
+def solved(solution: Solution | None, most: int = ALL) -> Iterator[str]:
     if solution:
-        yield f"Spack will build {', '.join(solution.build) or 'nothing'}."
-        yield f"It will reuse {', '.join(solution.reuse) or 'nothing'}."
+        yield f"Spack will build {some(solution.build, most) or 'nothing'}."
+        yield f"It will reuse {some(solution.reuse, most) or 'nothing'}."
         yield f"It leaves {counted(solution.unchanged, 'spec')} of the lock unchanged."

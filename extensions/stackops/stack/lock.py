@@ -55,6 +55,10 @@ class _Graph:
             for root in section["roots"]:
                 self.roots.setdefault(root["hash"], root)
         self._cuda: dict[str, str | None] = {}
+        self._provides: dict[str, dict[str, None]] = {}
+        for edge in (e for spec in self.specs.values() for e in spec.get("dependencies", ())):
+            if virtuals := edge.get("parameters", {}).get("virtuals"):
+                self._provides.setdefault(_target(edge), {}).update(dict.fromkeys(virtuals))
 
     def _edges(self, digest: str, key: str, wanted: set[str]) -> list[str]:
         return [
@@ -86,7 +90,8 @@ class _Graph:
     def build(self, digest: str) -> Build:
         spec = self.specs[digest]
         root = self.roots.get(digest, {})
-        target = (spec.get("arch") or {}).get("target")
+        arch = spec.get("arch") or {}
+        target = arch.get("target")
         external = spec.get("external") or {}
         compilers = (external.get("extra_attributes") or {}).get("compilers") or {}
         return Build(
@@ -105,6 +110,8 @@ class _Graph:
             target=_text(target["name"] if isinstance(target, dict) else target)
             if target
             else None,
+            system=f"{arch.get('platform')}-{arch.get('platform_os')}" if arch else None,
+            provides=tuple(self._provides.get(digest, ())),
             compiler=self._compiler(digest),
             depends=tuple(self._edges(digest, "deptypes", {"link", "run"})),
             build_depends=tuple(self._edges(digest, "deptypes", {"build"})),

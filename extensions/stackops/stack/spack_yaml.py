@@ -68,9 +68,34 @@ def included_definitions(folder: Path) -> dict[str, list[str]]:
     return found
 
 
-def _cuda_settings(folder: Path) -> list[dict[str, Any]]:
+def sections(folder: Path, name: str) -> list[dict[str, Any]]:
+    """A section of the configuration, from each file that has it. The first outranks the rest."""
     documents = (_spack_section(folder), *_included_documents(folder))
-    return [_mapping(_mapping(each, "packages"), TOOLKIT) for each in documents]
+    return [section for each in documents if (section := _mapping(each, name))]
+
+
+def _absolute(path: str, folder: Path) -> str:
+    return str(folder / process.expand_path(path, folder, spack=os.environ.get("SPACK_ROOT")))
+
+
+def repositories(folder: Path) -> dict[str, Any]:
+    """The environment's `repos`, in a form that means the same outside it."""
+    found: dict[str, Any] = {}
+    for section in sections(folder, "repos"):
+        for name, place in section.items():
+            found.setdefault(name, _absolute(place, folder) if isinstance(place, str) else place)
+    return found
+
+
+def upstream_stores(folder: Path) -> list[Path]:
+    """The stores of other Spack installations that the environment chains to."""
+    upstreams = (each for section in sections(folder, "upstreams") for each in section.values())
+    trees = (each.get("install_tree") for each in upstreams if isinstance(each, dict))
+    return [Path(_absolute(tree, folder)) for tree in trees if isinstance(tree, str)]
+
+
+def _cuda_settings(folder: Path) -> list[dict[str, Any]]:
+    return [_mapping(each, TOOLKIT) for each in sections(folder, "packages")]
 
 
 def external_toolkits(folder: Path) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from stackops.compat import versions
 
@@ -44,13 +44,23 @@ def pinned(spec: str, name: str, version: str, sigil: str = "^") -> str:
     return " ".join(changed).strip()
 
 
-def with_cuda_archs(spec: str, archs: Sequence[str]) -> str:
-    """`spec` built for these GPUs, along with any dependency that names its own."""
+def with_cuda_archs(spec: str, archs: Sequence[str], holder: str | None = None) -> str:
+    """`spec` built for these GPUs, along with any dependency that names its own.
+
+    `holder` is the dependency that has the variant, if the root does not.
+    """
     setting = f"cuda_arch={','.join(archs)}"
-    root, *dependencies = _nodes(spec)
-    if not _ARCH.search(root):
-        root += f" {setting}"
-    return _ARCH.sub(setting, " ".join([root, *dependencies]))
+    nodes = _nodes(spec)
+    if holder and holder not in map(_name, nodes):
+        nodes.append(f"^{holder}")
+    position = list(map(_name, nodes)).index(holder) if holder else 0
+    if not _ARCH.search(nodes[position]):
+        nodes[position] += f" {setting}"
+    return _ARCH.sub(setting, " ".join(nodes))
+
+
+def arch_settings(spec: str) -> list[str]:
+    return _ARCH.findall(spec)
 
 
 def version_range(spec: str, name: str) -> str | None:
@@ -75,6 +85,16 @@ def allows(wanted: str, version: str) -> bool:
     return any(map(holds, wanted.split(",")))
 
 
+def clauses(spec: str) -> list[tuple[str, str | None, list[str]]]:
+    """For the root and each dependency: its ^ or %, its name, and what else is said of it."""
+    found = []
+    for position, node in enumerate(_nodes(spec)):
+        name = _NAME.match(node)
+        rest = node[name.end() :] if name else node.lstrip("^%")
+        found.append((node[0] if position else "", name[1] if name else None, _WORD.findall(rest)))
+    return found
+
+
 def _words(spec: str) -> set[tuple[str | None, str, frozenset[str]]]:
     words = set()
     for position, node in enumerate(_nodes(spec)):
@@ -83,6 +103,12 @@ def _words(spec: str) -> set[tuple[str | None, str, frozenset[str]]]:
             owner = _name(node) if position else None
             words.add((owner, key, frozenset(values.strip("'\"").split(","))))
     return words
+
+
+def dependency_choices(spec: str, except_for: Collection[str]) -> frozenset[object]:
+    """What `spec` says of its dependencies, apart from their GPU targets."""
+    words = (word for word in _words(spec) if word[0] and word[0] not in except_for)
+    return frozenset(word for word in words if word[1] not in ("cuda_arch", "+cuda"))
 
 
 def is_part_of(piece: str, spec: str) -> bool:

@@ -72,7 +72,10 @@ def start(folder: Path, model: Path, nodes: Sequence[Node], facts: Facts) -> lis
     """Write the new environment whole or not at all, and return the names of its files."""
     original = files.read_text(model / "spack.yaml")
     capabilities = {gpu.cc for node in nodes for gpu in node.gpus if gpu.cc}
-    manifest = "".join(_for_gpus(line, capabilities, facts) for line in original.splitlines(True))
+    # A site has its reasons for each cuda_arch, such as a package that fails on the newer GPU.
+    is_example = model.resolve().parent == paths.ENVIRONMENTS.resolve()
+    fitted = (_for_gpus(line, capabilities, facts) for line in original.splitlines(True))
+    manifest = "".join(fitted) if is_example else original
     contents = {"site.yaml": site_text(folder.absolute().name, nodes, facts)}
     # The model's lock lets verify and plan answer at once, as long as it is of the same specs.
     if manifest == original and (model / "reference.lock").exists():

@@ -28,6 +28,13 @@ def _likely_roots(folder: Path) -> list[Path]:
     return [paths.state() / "store", *([Path(site_spack, "opt", "spack")] if site_spack else [])]
 
 
+def _upstreams(folder: Path | None) -> list[Path]:
+    try:
+        return spack_yaml.upstream_stores(folder) if folder else []
+    except StackopsError:
+        return []  # Spack itself reports a faulty configuration
+
+
 def _indexes(root: Path) -> Iterator[Path]:
     """A store with padded paths keeps its index at the end of the padding."""
     if (index := root / ".spack-db" / "index.json").exists():
@@ -62,7 +69,7 @@ def _from_stores(stack: Stack, roots: list[Path]) -> Stack:
 def locate(stack: Stack) -> Stack:
     """The stack with the prefix of each build that is installed."""
     assert stack.lock
-    stack = _from_stores(stack, _likely_roots(stack.lock.parent))
+    stack = _from_stores(stack, [*_likely_roots(stack.lock.parent), *_upstreams(stack.folder)])
     if process.own_spack():
         return replace(stack, store_found=True)
     if all(build.prefix for build in stack.runtime) or not process.find_spack():

@@ -6,11 +6,26 @@ Unlike `spack concretize`, it never forces a new solve and leaves the views alon
 import json
 import sys
 
+import spack.config
 import spack.environment
+import spack.repo
 import spack.store
 
 environment = spack.environment.Environment(sys.argv[1])
 spack.environment.activate(environment)
+
+# The site has such a version already, and the plan builds it again.
+locked = {(spec.name, spec.version) for spec in environment.concrete_roots()}
+for spec in environment.user_specs:
+    if (spec.name, version := spec.versions.concrete) in locked and spack.repo.PATH.exists(
+        spec.name
+    ):
+        about = spack.repo.PATH.get_pkg_class(spec.name).versions.get(version, {})
+        if about.get("deprecated"):
+            spack.config.CONFIG.push_scope(
+                spack.config.InternalConfigScope("rebuild", {"config": {"deprecated": True}})
+            )
+            break
 pending = [concrete for _, concrete in environment.concretize(force=False)]
 environment.update_lockfile()
 

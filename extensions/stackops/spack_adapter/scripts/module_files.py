@@ -1,0 +1,86 @@
+"""Have Spack write an environment's modulefiles, and print them: ENV SET ROOT KIND...
+
+They are written in a temporary directory. In the printed texts, ROOT stands for that directory.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import spack.config
+import spack.environment
+import spack.modules
+import spack.modules.lmod
+import spack.store
+
+ACTIONS = {"SetEnv": "set", "PrependPath": "prepend", "AppendPath": "append"}
+
+
+def opened_by(settings: Any) -> list[list[str]]:
+    """The builds that open its part of the hierarchy, in the order of loading."""
+    found = []
+    for token in reversed(settings.hierarchy_tokens):
+        spec = settings.requires.get(token)
+        is_core = token == "compiler" and any(map(spec.satisfies, settings.core_compilers))
+        if spec is not None and not is_core:
+            found.append([spec.name, str(spec.version), spec.dag_hash()])
+    return found
+
+
+def record(kind: str, writer: Any, place: str, root: str) -> dict[str, Any]:
+    spec, layout, is_lua = writer.spec, writer.layout, kind == "lmod"
+    # The date would make every file differ from that of the last generation.
+    writer.conf.conf["context"] = {**writer.conf.context, "timestamp": "behalf of stackops"}
+    writer.write(overwrite=True)
+    file = os.path.relpath(layout.filename, place)
+    top = (
+        os.path.join(layout.arch_dirname, "Core")
+        if is_lua
+        else layout.filename[: -len(layout.use_name)]
+    )
+    return {
+        "hash": spec.dag_hash(),
+        "kind": kind,
+        "name": layout.use_name,
+        "file": file,
+        "entrance": top.removeprefix(place).strip("/"),
+        "after": opened_by(writer.conf) if is_lua else [],
+        "hidden": bool(writer.conf.hidden),
+        "marked": any(map(spec.satisfies, writer.conf.defaults)),
+        "prefix": str(spec.prefix),
+        "text": Path(layout.filename).read_text(encoding="utf-8").replace(place, root),
+        "changes": [
+            [ACTIONS[action], change.name, str(change.value), change.separator]
+            for action, change in writer.context.environment_modifications
+            if action in ACTIONS
+        ],
+    }
+
+
+def records(specs: list[Any], name: str, kind: str, root: str) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as place:
+        settings: dict[str, Any] = {"roots": {kind: place}}
+        if kind == "lmod" and not spack.config.get(f"modules:{name}:lmod:core_compilers"):
+            # Left to itself, Spack would save its guess in the site's spack.yaml.
+            guess = spack.modules.lmod.guess_core_compilers(name)
+            settings["lmod"] = {"core_compilers": [c.format("{name}@{version}") for c in guess]}
+        scope = spack.config.InternalConfigScope("stackops", {"modules": {name: settings}})
+        with spack.config.override(scope):
+            writers = (spack.modules.module_types[kind](spec, name) for spec in specs)
+            return [record(kind, each, place, root) for each in writers if not each.conf.excluded]
+
+
+def main(folder: str, name: str, root: str, *kinds: str) -> None:
+    environment = spack.environment.Environment(folder)
+    with environment, spack.store.STORE.db.read_transaction():
+        specs = [spec for spec in environment.all_specs() if spec.external or spec.installed]
+        found = [each for kind in kinds for each in records(specs, name, kind, root)]
+    print(json.dumps({"modules": found, "installed": [spec.dag_hash() for spec in specs]}))
+
+
+main(*sys.argv[1:])
