@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -66,13 +67,22 @@ def test_names_of_a_locks_builds():
     }
 
 
-def test_two_builds_that_no_rule_tells_apart(tree):
+def test_two_builds_that_no_rule_tells_apart_get_suffixes(tree):
     gcc = Entry("openmpi", "2.1.3", "/apps/a", cuda=CUDA.version, compiler="gcc@4.8.5")
     pgi = Entry("openmpi", "2.1.3", "/apps/b", cuda=CUDA.version, compiler="pgi@18.5")
+    assert list(tree(CUDA, gcc, pgi)["modules"])[1:] == [
+        "openmpi/2.1.3-gcc4.8.5",
+        "openmpi/2.1.3-pgi18.5",
+    ]
     with pytest.raises(StackopsError, match=r"openmpi/2.1.3: .*\(/apps/a\) and .*\(/apps/b\)"):
-        tree(CUDA, gcc, pgi)
+        tree(CUDA, gcc, replace(gcc, prefix="/apps/b"))
     made = tree(CUDA, gcc, pgi, rules="packages: {openmpi: {module: 'ompi/{version}-{compiler}'}}")
     assert list(made["modules"])[1:] == ["ompi/2.1.3-gcc4.8.5", "ompi/2.1.3-pgi18.5"]
+
+
+@pytest.mark.parametrize("word", ["default", "latest"])
+def test_a_version_that_means_something_to_the_module_programs(tree, word):
+    assert list(tree(Entry("app", word, "/a"))["modules"]) == [f"app/{word}-build"]
 
 
 def test_a_variant_in_a_name(tree):
@@ -127,7 +137,6 @@ def test_the_driver_warning_agrees_with_verify(tree):
     [
         (Entry("cudnn", "7.0.5", "/a", cuda="9.1.85"), "is for cuda@9.1.85, which is not among"),
         (Entry("app", "1", "/a", depends={"python": "3.6"}), "loads python@3.6, which is not"),
-        (Entry("app", "default", "/a"), "a meaning of their own"),
         (Entry("app", "1 2", "/a"), "letters, digits"),
         (Entry("mvapich", "mvapich2", "/a"), "is a module, and also the directory of"),
     ],

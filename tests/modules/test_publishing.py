@@ -53,7 +53,9 @@ def small(store):
 
 def assert_whole(root, but=()):
     live = generations.read_live(root)
-    assert set(generations.differing(root, live.number, modulefiles.render(live.tree, root))) <= set(but)
+    assert set(
+        generations.differing(root, live.number, modulefiles.render(live.tree, root))
+    ) <= set(but)
     return live
 
 

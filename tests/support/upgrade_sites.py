@@ -120,7 +120,7 @@ class Site:
         return *files, generations.live_number(self.root)
 
 
-def stand_in_site(home, manifest=MANIFEST):
+def stand_in_site(home, manifest=MANIFEST, gpu="V100"):
     """Installed and published. Its recipes are stand-ins that build in a moment."""
     site = Site(home)
     site.folder.mkdir()
@@ -129,6 +129,6 @@ def stand_in_site(home, manifest=MANIFEST):
     (scope / "packages.yaml").write_text(json.dumps({"packages": {"gcc": {"externals": [gcc]}}}))
     (scope / "repos.yaml").write_text(f"repos::\n  stand_in: {STAND_IN_RECIPES}\n")
     (site.folder / "spack.yaml").write_text(manifest)
-    (site.folder / "site.yaml").write_text(site_yaml("580.82.07"))
+    (site.folder / "site.yaml").write_text(site_yaml("580.82.07", gpu))
     site.install_and_publish()
     return site

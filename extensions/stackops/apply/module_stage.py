@@ -74,7 +74,7 @@ class ModuleStage:
         return lambda loss: loss.name in own
 
     def publish(self, change: Change, before: Path, plan: str) -> publishing.LiveGeneration:
-        """`before` holds the environment's files as they were, and `plan` is the plan's identity."""
+        """`before` holds the environment's earlier files, and `plan` is the plan's identity."""
         given = GivenBuilds(self.rules, self.facts, [str(self.folder)], live=self.live)
         settings = publishing.PublishOptions(
             self._retired_by(change, before), defaults=change.defaults, plan=plan

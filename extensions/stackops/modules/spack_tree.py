@@ -57,6 +57,12 @@ def _tree(stack: Stack, modules: ModuleSet, records: Sequence[Record]) -> Tree:
     for each in records:
         build, kind = stack.by_hash[each["hash"]], each["kind"]
         names[kind, build.hash] = names[kind, build.name, build.version] = each["name"]
+    # An MPI that is itself below a toolkit can only be loaded after it.
+    depths = {each["hash"]: len(each["after"]) for each in records if each["kind"] == "lmod"}
+    records = [
+        {**each, "after": sorted(each["after"], key=lambda level: depths.get(level[2], 0))}
+        for each in records
+    ]
     tree: Tree = {**empty_tree(), "withdrawn_files": {}}
     seen = set()
     for each in sorted(records, key=lambda each: (name_key(each["name"]), each["file"])):

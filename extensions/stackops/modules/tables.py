@@ -78,13 +78,19 @@ def _releases(tree: Tree) -> list[str]:
 
 def _site_table(tree: Tree) -> Iterator[Table]:
     """The modules that Spack writes. Each build has its own, so no loaded CUDA chooses one."""
-    releases, rows = _releases(tree), []
+    releases, rows, toolkits = _releases(tree), [], _toolkits(tree)
     for name, module in tree["modules"].items():
+        # Builds that differ only in their CUDA share a row.
+        ways: dict[tuple[str, ...], dict[str, Cell]] = {}
         for choice in (c for c in module["builds"] if c["cuda"] and not c["placed"]["hidden"]):
             after = choice["placed"]["after"]
             own = Cell("yes", "ok", command=" ".join(["module load", *after, name]))
-            cells = [own if cuda in choice["cuda"] else Cell("-", "none") for cuda in releases]
-            rows.append(Row(name + f" (after {' '.join(after)})" * bool(after), cells))
+            others = tuple(each for each in after if each not in toolkits)
+            ways.setdefault(others, {}).update(dict.fromkeys(choice["cuda"], own))
+        for others, cells in ways.items():
+            telling = [each for each in others if not all(each in way for way in ways)]
+            title = name + f" ({' '.join(telling)})" * bool(telling)
+            rows.append(Row(title, [cells.get(cuda, Cell("-", "none")) for cuda in releases]))
     if rows:
         yield Table("Modules by CUDA", "Module", releases, rows)
 

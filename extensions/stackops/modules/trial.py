@@ -47,7 +47,9 @@ class _Trial(NamedTuple):
     names: list[str]
     modulepath: str
     #: What the load must set: action, variable, value and separator.
-    changes: Sequence[Sequence[str]]
+    changes: Sequence[Sequence[str]] = ()
+    #: The modulefile that the load must reach, where several have one name.
+    file: str | None = None
 
 
 def _fault(program: str, variables: dict[str, str], trial: _Trial) -> str | None:
@@ -59,6 +61,8 @@ def _fault(program: str, variables: dict[str, str], trial: _Trial) -> str | None
     if done.returncode:
         return " ".join(done.stderr.split())[:400] or "it failed without a message"
     loaded, purged = map(_variables, done.stdout.split("\0\0", 1))
+    if trial.file and trial.file not in loaded.get("_LMFILES_", "").split(":"):
+        return "it gives another build of one of these modules, so users cannot reach this one"
     for action, variable, value, separator in trial.changes:
         held = loaded.get(variable, "")
         parts = [held] if action == "set" else held.split(separator)
@@ -119,8 +123,7 @@ def _trial_of_file(
         places[:0] = (
             str(folder / p["file"].removesuffix(".lua").removesuffix(n)) for n, p in needed
         )
-    loaded = ("prepend", "_LMFILES_", str(folder / placed["file"]), ":")
-    return _Trial([*after, name], ":".join([*places, *site]), [loaded])
+    return _Trial([*after, name], ":".join([*places, *site]), file=str(folder / placed["file"]))
 
 
 def load_test_of_files(root: Path, tree: Tree, files: Collection[str]) -> None:

@@ -9,7 +9,8 @@ from stackops.compat import versions
 
 # A dependency starts at ^ or %, except inside edge attributes or a quoted value.
 _NODE = re.compile(r"""(?:\^|%%?|\A)(?:\[[^\]]*\]|"[^"]*"|'[^']*'|[^^%])*""")
-_NAME = re.compile(r"[\^%]*\s*(?:\[[^\]]*\]\s*)?(?:[\w,-]+=)?(?:\w+\.)*([\w-]+)(?![\w=:-])")
+# Only a dependency can start with its virtuals, as in ^mpi=openmpi. A root's `a=b` is a variant.
+_NAME = re.compile(r"(?:[\^%]+\s*(?:\[[^\]]*\]\s*)?(?:[\w,-]+=)?)?(?:\w+\.)*([\w-]+)(?![\w=:-])")
 _VERSION = re.compile(r"\s*@\s*(=?[\w.:,=-]+)")
 _HASH = re.compile(r"(?:^|(?<=\s))([^\s=/]*)/[a-z0-9]+\b")
 _ARCH = re.compile(r"\bcuda_arch:?=+\S+")

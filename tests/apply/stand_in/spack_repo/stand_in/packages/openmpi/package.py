@@ -2,7 +2,7 @@ import os
 import time
 from pathlib import Path
 
-from spack.package import InstallError, conflicts, depends_on, variant, version
+from spack.package import InstallError, conflicts, depends_on, provides, variant, version
 from spack_repo.stand_in.build_systems.plain import Package
 
 
@@ -12,6 +12,7 @@ class Openmpi(Package):
     version("5.0.7")
     version("4.1.4", preferred=True)
     variant("cuda", default=False, description="Write the header of a CUDA-aware build")
+    provides("mpi")
     depends_on("cuda", when="+cuda")
     conflicts("^cuda@12.6", msg="something that only the recipe knows")
 
