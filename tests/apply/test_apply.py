@@ -225,11 +225,15 @@ def test_one_external_under_two_hashes_is_one_module(site):
 
 
 def test_a_clash_of_module_names_stops_it_before_the_install(site, monkeypatch, tmp_path):
+    with open(site.folder / "spack.yaml", "a") as file:
+        file.write("  modules: {default: {enable: [tcl], tcl: {hash_length: 0}}}\n")
+    site.plan()
     first = site.state
     elsewhere = {"path": str(tmp_path), "module": None}
     site.toolkits.append({**site.toolkits[1], "hash": "b" * 32, "external": elsewhere})
     monkeypatch.setattr(installing, "install", lambda *_: pytest.fail("it installed"))
-    refused(site.apply(), "no naming rule tells these builds apart")
+    done = site.command("apply", site.plan_file, "--root", tmp_path / "new")
+    refused(done, "the site's module settings give these builds one file")
     assert site.state == first
 
 
