@@ -1,39 +1,18 @@
 """workstation goes from this machine's toolkit to conda-forge's CUDA 12.9, and back."""
 
 import json
-import shlex
 import shutil
 
 import pytest
 import yaml
 
-from stackops.base import files, paths
+from stackops.base import paths
 from stackops.modules import generations
 from stackops.stack import select
 from support import module_programs, tools
 from support.upgrade_sites import Site, site_yaml
 
 pytestmark = [pytest.mark.slow, pytest.mark.workstation]
-
-CUDA_12_9 = (
-    "cuda-version=12.9",
-    "cuda-nvcc-tools",
-    "cuda-nvcc-dev_linux-64",
-    "cuda-cudart-dev",
-    "cuda-driver-dev",
-    "cuda-nvvm-impl",
-)
-
-
-def conda_toolkit():
-    """With the script in place of nvcc's link that `plan --external` asks for."""
-    prefix = tools.conda("cuda-12.9", *CUDA_12_9)
-    (nvcc,) = prefix.glob("targets/*/bin/nvcc")
-    if nvcc.is_symlink():
-        script = f'#!/bin/sh\nexec {shlex.quote(str(nvcc.resolve()))} "$@"\n'
-        nvcc.unlink()
-        files.write_whole(nvcc, script, 0o755)
-    return prefix
 
 
 def installed_workstation(home):
@@ -72,7 +51,7 @@ def test_open_mpi_is_built_for_a_second_toolkit_and_undo_brings_back_the_first_s
     first, old_hashes, old_modules = site.seen_by_users, site.root_hashes, site.modules
     (old_cuda,) = (name for name in old_modules if name.startswith("cuda/"))
 
-    site.plan("--cuda", "12.9", "--external", conda_toolkit())
+    site.plan("--cuda", "12.9", "--external", tools.conda_toolkit())
     report = json.loads(site.apply("--run-only", "mpi", "--format", "json").stdout)
     assert report["applied"]
     assert "check-passed" in {finding["cause"] for finding in report["findings"]}

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from stackops.base import paths
+from stackops.base import files, paths
 
 FETCH_SECONDS = 1200
 
@@ -176,6 +177,18 @@ def cuda_toolkit():
         (folder / "nvidia/cu13/lib/libcudart.so").symlink_to("libcudart.so.13")
 
     return version, _once("cuda-13.0", wheels, fetch) / "nvidia/cu13"
+
+
+def conda_toolkit():
+    """CUDA 12.9.86, with the script in place of nvcc's link that `plan --external` asks for."""
+    parts = ("nvcc-tools", "nvcc-dev_linux-64", "cudart-dev", "driver-dev", "nvvm-impl")
+    prefix = conda("cuda-12.9", "cuda-version=12.9", *(f"cuda-{part}" for part in parts))
+    (nvcc,) = prefix.glob("targets/*/bin/nvcc")
+    if nvcc.is_symlink():
+        script = f'#!/bin/sh\nexec {shlex.quote(str(nvcc.resolve()))} "$@"\n'
+        nvcc.unlink()
+        files.write_whole(nvcc, script, 0o755)
+    return prefix
 
 
 def _install_wheels(folder, requirements):
