@@ -10,7 +10,7 @@ from typing import Any
 
 from stackops.base import files, schemas
 from stackops.base.errors import StackopsError
-from stackops.base.messages import refuse_all, warn
+from stackops.base.messages import refuse_all, some, warn
 from stackops.compat.roles import TOOLKIT
 from stackops.modules.entry import Entry, from_builds
 from stackops.modules.naming import name_entries
@@ -132,6 +132,6 @@ def from_environment(environment: str | Path, rules: Rules, installed_only: bool
     usable = _usable(entries, missing, rules)
     if len(usable) < len(entries):
         kept = {entry.hash for entry in usable}
-        left_out = ", ".join(entry.label for entry in entries if entry.hash not in kept)
+        left_out = some(dict.fromkeys(entry.label for entry in entries if entry.hash not in kept))
         warn(f"these builds are left out: {left_out}")
     return usable

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from stackops.base.messages import refuse_all, warn
+from stackops.base.messages import refuse_all, some, warn
 from stackops.compat.stack import Stack
 from stackops.modules import generations, spack_files, spack_names
 from stackops.modules.spack_settings import ModuleSet
@@ -91,12 +91,16 @@ def _tree(stack: Stack, modules: ModuleSet, records: Sequence[Record]) -> Tree:
 
 def clashes(tree: Tree) -> Iterator[str]:
     """Spack's own refresh refuses these too."""
-    by_file: dict[str, list[str]] = defaultdict(list)
+    by_file: dict[str, list[Choice]] = defaultdict(list)
     for module in tree["modules"].values():
         for choice in module["builds"]:
-            placed = choice["placed"]
-            by_file[placed["file"]].append(f"{choice['label']} /{placed['hash']:.7}")
-    return (f"{file}: {' and '.join(builds)}" for file, builds in by_file.items() if builds[1:])
+            by_file[choice["placed"]["file"]].append(choice)
+    for file, builds in by_file.items():
+        labels = [each["label"] for each in builds]
+        if len(set(labels)) < len(labels):
+            labels = [f"{each['label']} /{each['placed']['hash']:.7}" for each in builds]
+        if labels[1:]:
+            yield f"{file}: {' and '.join(labels)}"
 
 
 def refuse_clashes(tree: Tree) -> None:
@@ -124,7 +128,7 @@ def written(stack: Stack, modules: ModuleSet, installed_only: bool) -> Tree:
             f"Run `spack -e {stack.folder} install`, or leave them out with --installed-only.",
         )
     elif missing:
-        warn(f"these builds are left out: {', '.join(missing)}")
+        warn(f"these builds are left out: {some(dict.fromkeys(missing))}")
     tree = _tree(stack, modules, answer["modules"])
     refuse_clashes(tree)
     return tree

@@ -41,13 +41,13 @@ class Style:
         first, *rest = self.paragraph(one_line(text), word + separator, "    ") or [word]
         return [self.paint(word, status) + first[len(word) :], *rest]
 
-    def table(self, rows: Rows, indent: str = "  ") -> list[str]:
+    def table(self, rows: Rows, indent: str = "  ", widest: int = _WIDEST_PADDED_CELL) -> list[str]:
         """Aligned columns, of which the last wraps. A very long cell does not widen its column."""
         cleaned = [[one_line(cell) for cell in row] for row in rows if row]
         widths: dict[int, int] = {}
         for row in cleaned:
             for column, cell in enumerate(row[:-1]):
-                if len(cell) <= _WIDEST_PADDED_CELL:
+                if len(cell) <= widest:
                     widths[column] = max(widths.get(column, 0), len(cell))
         lines = []
         for *cells, last in cleaned:
@@ -72,7 +72,8 @@ class Style:
             if bands[-1] and first + width + sum(widths[c] for c in bands[-1]) > self.width:
                 bands.append([])
             bands[-1].append(column)
-        parts = (self.table([[r[0], *(r[c + 1] for c in band)] for r in rows]) for band in bands)
+        cut = ([[row[0], *(row[c + 1] for c in band)] for row in rows] for band in bands)
+        parts = (self.table(each, widest=self.width) for each in cut)
         return joined(parts).splitlines()
 
 
