@@ -21,7 +21,7 @@ from stackops.plan.rebuilds import Rebuild
 from stackops.plan.releases import Releases
 from stackops.spack_adapter import recipe_limits
 from stackops.spack_adapter.recipe_limits import Answer, RecipeAnswers
-from stackops.stack import spec_text
+from stackops.stack import spack_yaml, spec_text
 
 #: The variants that carry over from a build that has no spec of its own in spack.yaml.
 _CARRIED = ("fabrics", "schedulers")
@@ -106,8 +106,10 @@ class Additions:
         questions = [(b.hash, archs) for b, archs in wanted if not b.has_own_recipe]
         of_nvidia = (b for b in self._stack.runtime if b.role in ("toolkit", "library"))
         if questions or (with_followers and not all(b.has_own_recipe for b in of_nvidia)):
-            machine = self._releases.machine
-            self._recipes = recipe_limits.ask(self._stack, questions, self.cuda, machine)
+            folder, machine = self._stack.folder, self._releases.machine
+            has_manifest = folder and (folder / "spack.yaml").exists()
+            repos = spack_yaml.repositories(folder) if folder and has_manifest else {}
+            self._recipes = recipe_limits.ask(self._stack, repos, questions, self.cuda, machine)
         if reason := self._recipes.not_asked:
             self.notes.append(f"The recipes were not asked which versions they allow: {reason}.")
 

@@ -13,7 +13,6 @@ from stackops.compat.build import Build
 from stackops.compat.roles import PACKAGES, TOOLKIT
 from stackops.compat.stack import Stack
 from stackops.spack_adapter import process
-from stackops.stack import spack_yaml
 
 _SECONDS = 120
 #: A build's hash, and the values of cuda_arch that it would get.
@@ -54,15 +53,20 @@ def _described(stack: Stack, builds: Sequence[Build]) -> dict[str, object]:
     }
 
 
-def ask(stack: Stack, questions: Sequence[Question], cuda: str, machine: str) -> RecipeAnswers:
+def ask(
+    stack: Stack,
+    repos: Mapping[str, object],
+    questions: Sequence[Question],
+    cuda: str,
+    machine: str,
+) -> RecipeAnswers:
     """Spack does not open the environment, so an old one can be asked about, and none changes."""
     if not process.find_spack():
         return RecipeAnswers(not_asked="no Spack was found")
-    has_manifest = stack.folder and (stack.folder / "spack.yaml").exists()
     asked = {
         "cuda": cuda,
         "machine": machine,
-        "repos": spack_yaml.repositories(stack.folder) if stack.folder and has_manifest else {},
+        "repos": repos,
         "builds": _described(stack, [stack.by_hash[digest] for digest, _ in questions]),
         "questions": questions,
         "listed": [TOOLKIT, *PACKAGES["library"]],
