@@ -69,7 +69,7 @@ def installed_site(home):
     )
     (site.folder / "spack.yaml").write_text(manifest)
     (site.folder / "site.yaml").write_text(site_yaml("580.82.07", "H100"))
-    site.spack("compiler", "find", "--scope", "site", env=False)
+    site.spack("compiler", "find")
     site.spack("external", "find", "--not-buildable", "cmake", "gmake")
     site.install_and_publish()
     return site
