@@ -29,6 +29,7 @@ def written(path):
 def test_the_rules_give_exactly_the_registered_causes_and_statuses():
     given = {pair for path in paths.PACKAGE.rglob("*.py") for pair in written(path)}
     given |= {(row["status"], row["cause"]) for row in Facts().rows("errors")}
+    given |= {(row["status"], row["cause"]) for row in Facts().rows("signatures")}
     assert given <= REGISTERED
     assert {cause for _, cause in given} == {cause for _, cause in REGISTERED}
 

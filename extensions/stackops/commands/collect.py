@@ -18,6 +18,7 @@ from stackops.nodes import collector, probes
 
 EXAMPLE = """\
   stackops collect > g0001.txt
+  stackops collect --user > report.txt
   stackops collect -o /shared/nodes/
   stackops collect --script | ssh g0002 sh > g0002.txt"""
 
@@ -28,6 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         metavar="FILE|DIR/",
         help="write to FILE, or to DIR/HOST/node.txt (default: standard output)",
+    )
+    parser.add_argument(
+        "--user",
+        action="store_true",
+        help="run inside a failing job: add its modules, variables, limits and Python packages",
     )
     parser.add_argument(
         "--script",
@@ -53,9 +59,9 @@ def _destination(out: str, script: bool) -> Path:
 def run(args: argparse.Namespace) -> int:
     seconds = args.timeout and math.ceil(args.timeout)
     if args.script:
-        text = collector.script(seconds or collector.PROBE_SECONDS)
+        text = collector.script(seconds or collector.PROBE_SECONDS, args.user)
     else:
-        text = printable(probes.Run(seconds).report())
+        text = printable(probes.Run(seconds, args.user).report())
         if not collector.is_whole(text):
             raise StackopsError("the collector was stopped before its report was complete")
     if args.out in (None, "-"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -56,7 +57,7 @@ def stack_on_path(nodes: Sequence[Node] = ()) -> Stack:
     found: set[str] = set()
     if nodes and all(node.origin in ("saved", "live") for node in nodes):
         live = nodes[0].origin == "live"
-        found = {(live and n.nvcc.build) or n.nvcc.series for n in nodes if n.nvcc}
+        found = {(live and n.nvcc.build) or n.nvcc.series for n in nodes if n.nvcc and n.uses_nvcc}
     else:
         from stackops.spack_adapter.toolkits import toolkit_on_path
 
@@ -149,15 +150,23 @@ def _what_if(driver: str | None, words: Sequence[str], facts: Facts) -> Node:
 
 
 def chosen_nodes(
-    choice: NodeChoice, facts: Facts, folder: Path | None, prefer_site: bool = False
+    choice: NodeChoice,
+    facts: Facts,
+    folder: Path | None,
+    prefer_site: bool = False,
+    tickets: bool = False,
 ) -> list[Node]:
-    """`folder` is the environment with their site.yaml, which `prefer_site` makes the default."""
+    """`folder` is the environment with their site.yaml, which `prefer_site` makes the default.
+
+    Without `tickets`, what saved output shows of a user's software and errors is left out.
+    """
     if choice.driver or choice.gpus:
         return [_what_if(choice.driver, choice.gpus, facts)]
     if choice.saved:
         from stackops.nodes.saved_output import read_nodes
 
         nodes, site = read_nodes(choice.saved, facts), site_of(folder)
+        nodes = [replace(n, ticket=None) if n.ticket and not tickets else n for n in nodes]
     elif choice.site or (prefer_site and has_site_file(folder)):
         return _site_nodes(folder, facts)
     else:

@@ -1,7 +1,8 @@
 """Check that a software stack works on these nodes. If it does not, say why and how to fix it.
 
 If no environment is given or active, the CUDA toolkit on PATH is checked. For saved output, that
-is the toolkit that `nvcc -V` shows in the output.
+is what the output shows: the framework that a ticket's program uses, or else the toolkit of
+`nvcc -V`. `--format reply` prints an answer that you can send to the user.
 """
 
 from __future__ import annotations
@@ -14,14 +15,14 @@ from stackops.commands import options
 from stackops.commands.run_options import add_run_options, run_request
 from stackops.compat.facts import Facts
 from stackops.report.layout import one_line
-from stackops.report.output import emit
+from stackops.report.output import FORMATS, emit
 from stackops.site.site_facts import load_facts
 from stackops.stack.select import NO_TOOLKIT, environment_folder
-from stackops.verdicts.of_stack import judge_stack
+from stackops.verdicts.of_stack import judge_stack, with_site_modules
 
 EXAMPLE = """\
   stackops verify -e abci --site
-  stackops verify --cuda 12.4 --from ticket.txt
+  stackops verify --from ticket.eml --format reply
   stackops verify --cuda 13.0 --driver 580.82.07 --gpu V100
   stackops verify -e workstation --run"""
 
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NODE",
         help="for the guards: read this node's report from stdin, and print what to do about it",
     )
-    options.add_format_option(parser)
+    options.add_format_option(parser, (*FORMATS, "reply"))
     add_run_options(parser)
 
 
@@ -85,7 +86,8 @@ def run(args: argparse.Namespace) -> int:
         raise StackopsError("--run uses this machine; for other nodes, run `stackops fleet --run`")
     facts = load_facts()
     named = options.named_stack(args, facts)
-    nodes = options.chosen_nodes(choice, facts, named.folder if named else None)
+    nodes = options.chosen_nodes(choice, facts, named.folder if named else None, tickets=True)
+    nodes = with_site_modules(nodes, named) if named else nodes
     stack = named or options.stack_on_path(nodes)
     report = judge_stack(stack, nodes, facts, "none" if any(choice) else "all", choice.saved)
     if request:
@@ -95,7 +97,9 @@ def run(args: argparse.Namespace) -> int:
     if args.since:
         from stackops.report.changes import with_changes
 
-        old = options.chosen_nodes(options.NodeChoice(args.since), facts, stack.folder)
+        old = options.chosen_nodes(
+            options.NodeChoice(args.since), facts, stack.folder, tickets=True
+        )
         report = with_changes(
             report, old, judge_stack(stack, old, facts, "none", args.since).findings
         )

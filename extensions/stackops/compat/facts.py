@@ -32,6 +32,9 @@ KEYS = {
     "errors": ("runtime",),
     "xids": ("xid",),
     "systems": ("name",),
+    "frameworks": ("name", "first", "variant", "machine"),
+    "libraries": ("library",),
+    "signatures": ("id",),
 }
 
 _DATA = Path(__file__).resolve().parents[1] / "data"
@@ -177,6 +180,9 @@ class Facts:
 
     def xid(self, number: str) -> Row | None:
         return self._row("xids", number)
+
+    def signature(self, name: str) -> Row | None:
+        return self._row("signatures", name)
 
     def system(self, name: str) -> Row | None:
         return self._row("systems", name)

@@ -10,6 +10,8 @@ from .build import Build
 from .node import ModuleKind
 
 Status = Literal["ok", "warn", "unknown", "fail"]
+#: stack: what the site provides. environment: what the user has installed or loaded.
+Fault = Literal["node", "stack", "environment", "job"]
 
 WORST_FIRST: tuple[Status, ...] = ("fail", "unknown", "warn", "ok")
 _EXIT_STATUS = {"ok": 0, "warn": 0, "fail": 1, "unknown": 3}
@@ -40,6 +42,24 @@ class Finding:
     driver_wish: DriverWish | None = None
     #: The build that the subject names, if it names one.
     build: Build | None = field(default=None, compare=False)
+    #: Whose fault it is, where neither the node's nor the build's.
+    fault: Fault | None = None
+    #: What a user can do about it without root.
+    for_user: str = ""
+    #: The line of a ticket that it rests on.
+    quote: str = ""
+
+    @property
+    def whose(self) -> Fault | None:
+        if self.status in ("ok", "unknown"):
+            return None
+        of_build: Fault = "stack" if self.build and self.build.spec else "environment"
+        return self.fault or (of_build if self.build else "node")
+
+    @property
+    def with_quote(self) -> str:
+        """The message, as a report shows it."""
+        return f'{self.message}. The ticket has: "{self.quote}"' if self.quote else self.message
 
     @property
     def needs_driver(self) -> str | None:

@@ -44,6 +44,12 @@ def _one_node(
             )
         ]
     toolkits = toolkit_versions(builds)
+    if node.ticket:
+        from .ticket_rules import judge_ticket
+
+        return judge_ticket(
+            node, lambda bare: _one_node(bare, builds, facts, contents), bool(toolkits), facts
+        )
     listed = {build.version: build for build in reversed(builds) if build.role == "toolkit"}
     releases = [listed.get(version) or Build(TOOLKIT, version) for version in toolkits]
     findings = (

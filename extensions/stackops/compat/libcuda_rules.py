@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from . import remedies, versions
 from .error_rules import missing_library
@@ -129,6 +130,18 @@ def _judge_compat(node: Node, facts: Facts) -> Iterator[Finding]:
 
 
 def judge_libcuda(node: Node, facts: Facts) -> Iterator[Finding]:
+    library = node.libcuda
+    by_user = library and library.through in ("LD_LIBRARY_PATH", "LD_PRELOAD")
+    for finding in _judge_library(node, facts):
+        if library and by_user and finding.status == "fail":
+            own = f"{remedies.stop_loading(library.path, library.through)}."
+            finding = replace(finding, fault="environment", for_user=own)
+        elif finding.status == "warn":
+            finding = replace(finding, fault="environment", for_user=finding.remedy)
+        yield finding
+
+
+def _judge_library(node: Node, facts: Facts) -> Iterator[Finding]:
     library = node.libcuda
     if library and library.stub:
         yield Finding(

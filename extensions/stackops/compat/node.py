@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from .ticket import Ticket
 
 Origin = Literal["live", "saved", "site", "what-if"]
 ModuleKind = Literal["open", "proprietary"]
@@ -64,7 +67,6 @@ class Sign(Enum):
     MIG_EMPTY = auto()
     FABRIC_DOWN = auto()
     STUBS_ON_PATH = auto()
-    CUDA_ERROR = auto()
     NOT_CHECKED = auto()
     NOT_READ = auto()
     EARLIER_FAULT = auto()
@@ -139,6 +141,8 @@ class Node:
     nvcc: Nvcc | None = None
     mpi: Mpi | None = None
     symptoms: tuple[Symptom, ...] = ()
+    #: What its output shows of a user's software, job and errors.
+    ticket: Ticket | None = None
     #: What site.yaml says of it.
     described: Node | None = None
     #: How many nodes site.yaml lists, if the environment has one.
@@ -175,6 +179,7 @@ class Node:
             # A stub or a compatibility library stays in the loader's way.
             libcuda=library if library and (library.stub or library.compat) else None,
             symptoms=tuple(self.showing(*_OF_HARDWARE)),
+            ticket=self.ticket and replace(self.ticket, driver_cuda=None),
             described=None,
         )
 
@@ -185,6 +190,11 @@ class Node:
     @property
     def gpu_kinds(self) -> list[Gpu]:
         return list(dict.fromkeys(self.gpus))
+
+    @property
+    def uses_nvcc(self) -> bool:
+        """Whether the toolkit on its PATH is the one to judge."""
+        return bool(self.nvcc) and not (self.ticket and self.ticket.brings_its_cuda)
 
     @property
     def has_windows_driver(self) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from . import mpi_rules
 from .build import Build
 from .driver_rules import judge_driver
-from .error_rules import cuda_error
 from .facts import Facts
 from .finding import Finding
 from .libcuda_rules import compat_cuda, judge_libcuda, reports_compat
@@ -59,15 +58,6 @@ def _unknowns(node: Node) -> Iterator[Finding]:
     yield from (_unknown_capability(gpu) for gpu in node.gpu_kinds if not gpu.cc)
 
 
-def _quoted_errors(node: Node, facts: Facts) -> Iterator[Finding]:
-    """The errors that CUDA programs printed, for when nothing else explains them."""
-    names = {symptom.detail for symptom in node.showing(Sign.CUDA_ERROR)}
-    for row in (row for row in facts.rows("errors") if row["runtime"] in names) if names else ():
-        # Whether the driver is too old depends on the toolkit, and the toolkit rules say that.
-        if row["cause"] != "driver-too-old" or not (node.driver or node.driver_cuda):
-            yield cuda_error(row, f"a program reported {row['runtime']}")
-
-
 def _any(findings: Sequence[Finding], *statuses: str) -> bool:
     return any(finding.status in statuses for finding in findings)
 
@@ -77,8 +67,6 @@ def judge_health(node: Node, facts: Facts) -> list[Finding]:
     findings = judge_driver(node, facts)
     findings += judge_state(node, explained=_any(findings, "fail"))
     findings += judge_libcuda(node, facts)
-    if not _any(findings, "fail"):
-        findings += _quoted_errors(node, facts)
     return [*findings, *against_site(node, facts)]
 
 
@@ -95,8 +83,6 @@ def _what_works(node: Node, facts: Facts) -> str:
     driver = f"driver {node.driver}" if node.driver else f"a driver for CUDA {node.driver_cuda}"
     if reports_compat(node, facts) or compat_cuda(node, facts):
         driver += f" with the compatibility libcuda for CUDA {driver_cuda(node, facts)}"
-    if node.showing(Sign.CUDA_ERROR):
-        driver += "; the program that reported an old driver needs a newer CUDA or finds no libcuda"
     return f"{gpus} on {driver}"
 
 

@@ -67,7 +67,7 @@ def _keep_the_driver(node: Node, toolkit: Toolkit, facts: Facts) -> list[str]:
     return [f"keep the driver: {remedies.install_compat(node, toolkit.series)}"] if works else []
 
 
-def _against_driver(node: Node, subject: str, toolkit: Toolkit, facts: Facts) -> Iterator[Finding]:
+def against_driver(node: Node, subject: str, toolkit: Toolkit, facts: Facts) -> Iterator[Finding]:
     own = driver_cuda(node, facts)
     if not (node.driver or own) or fully_supported(node, toolkit, facts):
         return
@@ -98,6 +98,7 @@ def _against_driver(node: Node, subject: str, toolkit: Toolkit, facts: Facts) ->
         f"{found} is too old for CUDA {toolkit.version if newest else toolkit.series},"
         f" which needs {toolkit.driver}",
         driver_wish=DriverWish(toolkit.driver, alternatives=tuple(alternatives)),
+        for_user=f"Use CUDA {newest or usable.series} or older." if usable else "",
     )
 
 
@@ -130,13 +131,15 @@ def _against_gpu(
     fitting = [each.series for each in facts.toolkits if has_native_target(each, gpu.cc, facts)]
     found = f"{gpu.name} (capability {gpu.cc})" if gpu.name else gpu.label
     if not versions.at_least(gpu.cc, toolkit.cc_min):
+        older = _older_toolkit(node, fitting[-1], facts) if fitting else ""
         yield Finding(
             "fail",
             "gpu-too-old",
             subject,
             f"CUDA {toolkit.series} cannot build for {found}, because"
             f" it needs capability {toolkit.cc_min} or higher",
-            _older_toolkit(node, fitting[-1], facts) if fitting else "",
+            older,
+            for_user=older,
         )
     else:
         yield Finding(
@@ -165,7 +168,7 @@ def judge_toolkit(node: Node, build: Build, facts: Facts) -> list[Finding]:
                 build=build,
             )
         ]
-    findings = list(_against_driver(node, subject, toolkit, facts))
+    findings = list(against_driver(node, subject, toolkit, facts))
     for gpu in node.gpu_kinds:
         findings += _against_gpu(node, gpu, subject, toolkit, facts)
     findings += systems.against_toolkit(node, subject, toolkit, facts)

@@ -4,6 +4,8 @@
 
 seconds=${STACKOPS_PROBE_SECONDS:-20}
 case $seconds in '' | *[!0-9]*) seconds=20 ;; esac
+# With "yes", it also reports the job, its modules and its Python packages.
+for_user=${STACKOPS_COLLECT_USER:-no}
 
 # Run a command, then print its status. A process stuck in the driver survives SIGKILL, so this
 # waits for the timer, which the command's end cuts short, and never for the command.
@@ -178,6 +180,52 @@ show_nvcc() {
     nvcc -V
 }
 
+# Variables are taken by name, and never one whose name or value suggests a secret.
+show_job() {
+    echo "stackops job: on $(uname -m)"
+    env | grep -E '^(LOADEDMODULES|PATH|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH|VIRTUAL_ENV|CONDA_PREFIX|XLA_FLAGS|TORCH_CUDA_ARCH_LIST|PBS_JOBID|SLURM_(JOB_ID|JOB_PARTITION|JOB_NUM_NODES|JOB_GPUS|STEP_GPUS|GPUS[A-Z_]*)|NVIDIA_(VISIBLE_DEVICES|DRIVER_CAPABILITIES)|(CUDA|CUDNN|NCCL|UCX)_[A-Z0-9_]*)=' |
+        grep -Eiv '^[^=]*(TOKEN|SECRET|PASS|KEY|CRED|AUTH)|://'
+    echo "max locked memory (kbytes, -l) $(ulimit -l)"
+    if [ -d /.singularity.d ]; then
+        set -- apptainer /.singularity.d/libs/libcuda.so.1
+    elif [ -e /run/.containerenv ]; then
+        set -- podman /dev/nvidiactl
+    elif [ -e /.dockerenv ]; then
+        set -- docker /dev/nvidiactl
+    else
+        return 0
+    fi
+    if [ -e "$2" ] || [ -n "$(command -v nvidia-smi)" ]; then
+        echo "stackops job: in a container of $1"
+    else
+        echo "stackops job: in a container of $1, without the driver"
+    fi
+}
+
+# From the names of files. `pip freeze` would print the addresses of private repositories.
+show_python() {
+    python=$(command -v python || command -v python3) || return 0
+    "$python" -c '
+import glob, os, re, sys
+print("Python %s at %s" % (sys.version.split()[0], sys.executable))
+found = {}
+for folder in reversed([each for each in sys.path if each and os.path.isdir(each)]):
+    for name in os.listdir(folder):
+        match = re.match(r"([\w.]+)-([^-]+).*\.(dist|egg)-info$", name)
+        if match:
+            found[match.group(1).lower()] = match.group(2)
+for name in sorted(found):
+    print("%s==%s" % (name, found[name]))
+for path in sorted(glob.glob(os.path.join(sys.prefix, "conda-meta", "*.json"))):
+    print(" ".join(os.path.basename(path)[:-5].rsplit("-", 2)))
+for name in ("torch", "torchvision", "torchaudio"):
+    paths = [os.path.join(folder, name, "version.py") for folder in sys.path if folder]
+    for path in [each for each in paths if os.path.isfile(each)][:1]:
+        for key, value in re.findall(r"(?m)^(__version__|cuda|hip)\b[^=]*= *\W?([\w.+]+)", open(path).read()):
+            print("%s.%s = %s" % (name, key if key == "__version__" else "version." + key, value))
+'
+}
+
 echo '## stackops node report, format 1'
 (
     PATH=$PATH:/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/nvidia/bin:/usr/lib/wsl/lib
@@ -193,5 +241,6 @@ echo '## stackops node report, format 1'
         probe libcuda show_libcuda |
         probe nvcc show_nvcc |
         probe capabilities nvidia-smi --query-gpu=pci.bus_id,name,compute_cap --format=csv |
-        probe nvidia-smi nvidia-smi -q -x
+        probe nvidia-smi nvidia-smi -q -x || exit
+    [ "$for_user" != yes ] || probe job show_job </dev/null | probe python show_python
 ) && echo '## end of stackops node report'

@@ -20,9 +20,10 @@ PROBE_SECONDS = 20
 SCRIPT = Path(probes.SCRIPT)
 
 
-def script(seconds: int = PROBE_SECONDS) -> str:
+def script(seconds: int = PROBE_SECONDS, for_user: bool = False) -> str:
     """The POSIX sh script that prints a node's report, allowing each probe `seconds`."""
-    return SCRIPT.read_text().replace(f"SECONDS:-{PROBE_SECONDS}}}", f"SECONDS:-{seconds:d}}}")
+    text = SCRIPT.read_text().replace("USER:-no}", "USER:-yes}") if for_user else SCRIPT.read_text()
+    return text.replace(f"SECONDS:-{PROBE_SECONDS}}}", f"SECONDS:-{seconds:d}}}")
 
 
 def _mark(text: str, mark: str, start: int = 0) -> int:

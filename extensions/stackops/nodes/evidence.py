@@ -81,6 +81,8 @@ class Evidence:
     fabric_ready: bool = False
     time: float | None = None
     gaps: list[str] = field(default_factory=list)
+    #: The texts that may also show a user's software, job and errors.
+    pasted: list[str] = field(default_factory=list, compare=False)
     _values: dict[str, tuple[Trust, str]] = field(default_factory=dict)
 
     def offer(self, key: str, value: str, trust: Trust = Trust.RUNNING) -> None:

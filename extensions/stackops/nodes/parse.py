@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
@@ -10,7 +11,6 @@ from stackops.compat.node import Sign
 from stackops.nodes import collector, cpu, paste
 from stackops.nodes.evidence import Evidence
 from stackops.nodes.formats import (
-    cuda_errors,
     device_query,
     kernel_log,
     kernel_module,
@@ -26,6 +26,9 @@ from stackops.nodes.formats import (
     smi_xml,
     system,
 )
+
+if TYPE_CHECKING:
+    from stackops.compat.ticket import Ticket
 
 _MOST_CHARACTERS = 2 * 1024 * 1024
 
@@ -50,12 +53,13 @@ _OF_PROBES = {
     "libcuda": libraries,
     "nvcc": nvcc,
 }
+_OF_A_USER = ("job", "python")
 
 
 def _within_limit(text: str, evidence: Evidence) -> str:
     """Bounds the time that a whole system log takes."""
     if len(text) > _MOST_CHARACTERS:
-        text = paste.pages_of_interest(text)
+        text = paste.condensed(paste.pages_of_interest(text))
     if len(text) > _MOST_CHARACTERS:
         evidence.note(Sign.NOT_CHECKED, "only the first and the last MiB of this output were read")
         half = _MOST_CHARACTERS // 2
@@ -64,7 +68,8 @@ def _within_limit(text: str, evidence: Evidence) -> str:
 
 
 def _read_paste(text: str, evidence: Evidence, facts: Facts) -> None:
-    with_tabs = paste.unquoted(_within_limit(smi_xml.take(text, evidence), evidence))
+    evidence.pasted.append(rest := smi_xml.take(text, evidence))
+    with_tabs = paste.unquoted(_within_limit(rest, evidence))
     smi_versions.read_time(text, evidence)
     text = paste.without_tabs(with_tabs)
     system.read(text, evidence)
@@ -73,7 +78,6 @@ def _read_paste(text: str, evidence: Evidence, facts: Facts) -> None:
     for parser in _OF_PASTES:
         parser.read(text, evidence)
     smi_csv.read(with_tabs, evidence)
-    cuda_errors.read(text, evidence, facts)
 
 
 def _clean(output: str, evidence: Evidence) -> str:
@@ -121,6 +125,7 @@ def _read_report(report: str, evidence: Evidence, facts: Facts) -> None:
             kernel_log.read(_clean(output, evidence), evidence, facts)
         elif output.strip():
             _OF_PROBES[name].read(_clean(output, evidence), evidence)
+    evidence.pasted += (sections[name][0] for name in _OF_A_USER if name in sections)
     if sections.get("nvidia-smi", ("", "absent"))[1] == "absent":
         _read_without_smi(evidence)
     evidence.infiniband = bool(evidence.infiniband)
@@ -131,6 +136,15 @@ def _read_report(report: str, evidence: Evidence, facts: Facts) -> None:
         evidence.offer("kernel", uname[2])
         if target := cpu.microarchitecture(of_cpu, uname[3]):
             evidence.offer("cpu", target)
+
+
+def read_ticket(evidence: Evidence, facts: Facts) -> Ticket | None:
+    """What all the texts that were read show beyond the node."""
+    if not any(map(str.strip, evidence.pasted)):
+        return None
+    from stackops.nodes.ticket import reading
+
+    return reading.read(evidence.pasted, evidence.nvcc, facts)
 
 
 def read(text: str, evidence: Evidence, facts: Facts) -> None:

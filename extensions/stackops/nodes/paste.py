@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 
 from stackops.nodes import process_names
 
 _ESCAPES = r"(?:\x1b|\^\[|␛)(?:\[[0-?]{0,32}[ -/]?[@-~]|\][^\x07\x1b\n]{0,256}\x07|[()][0-9A-B])"
+_OF_HTML = ("<br>", "<br/>", "<br />", "</p>", "</pre>", "</div>", "</code>")
+_BREAKING_TAGS = r"(?i)</?(?:br|p|pre|div|li|tr|h[1-6]|blockquote)(?: [^<>]{0,2000})?/?>\n?"
+_INLINE_TAGS = (
+    r"(?i)</?(?:html|head|body|meta|span|code|font|a|b|i|u|em|strong|tt|o:p)(?: [^<>]{0,2000})?>"
+)
+_LONG_LOG, _MOST_ALIKE = 256 * 1024, 20
+_OF_THE_NODE = ("NVRM", "NVIDIA-SMI", "Xid", "10de", "MiB |", "     : ", "MCA", "mca:")
 _PAGE = 8192
 _OF_INTEREST = ("NVRM", "NVIDIA", "nvidia", "GPU", "CUDA", "cuda", "10de", "MCA", "mca:", "Xid")
 _LOOKALIKES = {
@@ -30,18 +39,27 @@ def plain(text: str) -> str:
         text = re.sub(_ESCAPES, "", text)
     if "Z " in text:  # the time that a CI log puts before each line
         text = re.sub(r"(?m)^[0-9-]{10}T[0-9:.]{8,18}Z ", "", text)
-    if "&" in text and re.search(r"&(lt|gt|nbsp|quot|#x?[0-9]{2,4});", text):
+    is_escaped = "&" in text and re.search(
+        r"&(lt|gt|nbsp|quot|amp|apos|#x?[0-9a-fA-F]{2,4});", text
+    )
+    if is_escaped or any(mark in text for mark in _OF_HTML):
         import html
 
-        text = process_names.removed(html.unescape(re.sub(r"(?i)<br ?/?>", "\n", text)))
+        text = re.sub(_INLINE_TAGS, "", re.sub(_BREAKING_TAGS, "\n", text))
+        text = process_names.removed(html.unescape(text))
     return text if text.isascii() else process_names.removed(text.translate(_LOOKALIKES))
+
+
+def unescaped(text: str) -> str:
+    """Without Markdown's backslashes."""
+    return (
+        re.sub(r"\\([-_*|.\[\]()+#<>=!~`{}$&'\"/:,;?@%^])", r"\1", text) if "\\" in text else text
+    )
 
 
 def unquoted(text: str) -> str:
     """Each line without its quoting and indentation, and with single spaces. Tabs stay."""
-    if "\\" in text:
-        text = re.sub(r"\\([-_*|.\[\]()+#<>=!~])", r"\1", text)
-    text = text.translate(_LOOKALIKES).replace("`", "").replace("**", "")
+    text = unescaped(text).translate(_LOOKALIKES).replace("`", "").replace("**", "")
     if "  " in text:
         text = re.sub("  +", " ", text)
     lines = (line.lstrip("># \t").rstrip() for line in text.split("\n"))
@@ -52,13 +70,34 @@ def without_tabs(text: str) -> str:
     return re.sub("[ \t]+", " ", text) if "\t" in text else text
 
 
-def pages_of_interest(text: str) -> str:
-    """A long log without the stretches that say nothing of GPUs."""
-    kept, start = [], 0
+def _pages(text: str) -> Iterator[str]:
+    start = 0
     while start < len(text):
         end = text.find("\n", start + _PAGE) + 1 or len(text)
-        page = text[start:end]
-        if any(word in page for word in _OF_INTEREST):
-            kept.append(page)
+        yield text[start:end]
         start = end
+
+
+def pages_of_interest(text: str) -> str:
+    """A long log without the stretches that say nothing of GPUs."""
+    return "".join(page for page in _pages(text) if any(word in page for word in _OF_INTEREST))
+
+
+def condensed(text: str) -> str:
+    """A long log with only the first few of the lines that differ in nothing but their numbers.
+
+    The node's own output stays whole, since its numbers matter.
+    """
+    if len(text) < _LONG_LOG:
+        return text
+    kept, digits = [], dict.fromkeys(b"0123456789")
+    counts: Counter[int] = Counter()
+    for page in _pages(text):
+        if any(word in page for word in _OF_THE_NODE):
+            kept.append(page)
+            continue
+        for line, shape in zip(page.splitlines(True), page.translate(digits).splitlines(True)):
+            counts[key := hash(shape)] += 1
+            if counts[key] <= _MOST_ALIKE:
+                kept.append(line)
     return "".join(kept)

@@ -13,13 +13,14 @@ _SIGKILL, _SIGPIPE = 9, 13
 
 
 class Run:
-    def __init__(self, seconds: int | None = None) -> None:
-        limit = {"STACKOPS_PROBE_SECONDS": str(seconds)} if seconds else {}
+    def __init__(self, seconds: int | None = None, for_user: bool = False) -> None:
+        settings = {"STACKOPS_PROBE_SECONDS": str(seconds)} if seconds else {}
+        settings["STACKOPS_COLLECT_USER"] = "yes" if for_user else "no"
         self._output, its_end = os.pipe()
         self._pid = os.posix_spawn(
             "/bin/sh",
             ["sh", SCRIPT],
-            {**os.environ, **limit},
+            {**os.environ, **settings},
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, its_end, 1),
                 (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),

@@ -14,9 +14,11 @@ from stackops.base.errors import StackopsError
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
 from stackops.nodes import collector, texts
+from stackops.nodes.ticket import mail
 
 _WHAT_WOULD_DO = (
-    "Give the output of `stackops collect`, or of nvidia-smi (plain, -L, -q, -q -x or"
+    "Give a ticket with its error, or the output of `stackops collect`,"
+    " or of nvidia-smi (plain, -L, -q, -q -x or"
     " --query-gpu), deviceQuery, nvcc -V, ldconfig -p, lspci, modinfo nvidia, dmesg or ompi_info"
 )
 
@@ -30,7 +32,7 @@ def _stdin() -> bytes:
 
 def _text(data: bytes) -> str:
     """Only ASCII matters to the parsers, so text in an unknown encoding is not refused."""
-    text = files.decode(data, "replace")
+    text = mail.text_of(data) if mail.is_mail(data) else files.decode(data, "replace")
     # The strings of a program or an archive are no node's output.
     return "" if "\0\0" in text[:4096] else text
 
@@ -99,7 +101,7 @@ def _nodes_at(word: str, facts: Facts) -> list[Node]:
         nodes = texts.nodes_in(name, {label: _text(data)}, facts, keep_name=False)
         is_empty = not data.strip()
     if not nodes:
-        problem = "is empty" if is_empty else "contains nothing that describes a node"
+        problem = "is empty" if is_empty else "contains nothing that describes a node or an error"
         raise StackopsError(f"{label} {problem}. {_WHAT_WOULD_DO}.")
     return nodes
 

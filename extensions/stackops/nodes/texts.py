@@ -23,11 +23,12 @@ def parse_node(name: str, text: str, facts: Facts, origin: Origin = "saved") -> 
     """The node of a text that is known to be of one machine. Useless text counts as no answer."""
     evidence, text = Evidence(), paste.plain(text)
     parse.read(text, evidence, facts)
-    if not evidence.recognised:
+    ticket = parse.read_ticket(evidence, facts)
+    if not evidence.recognised and not (ticket and ticket.messages):
         said = paste.unquoted(text[:2000]).partition("\n")[0]
         return Node(name, origin, unreachable=said[:200] or "it printed nothing")
     machines.require_one([text], evidence, facts, named=True)
-    return assemble(name, evidence, facts, origin)
+    return replace(assemble(name, evidence, facts, origin), ticket=ticket)
 
 
 def with_symptom(node: Node, sign: Sign, detail: str) -> Node:
@@ -40,11 +41,21 @@ def with_unread(nodes: Sequence[Node], names: Sequence[str]) -> list[Node]:
     return [with_symptom(node, Sign.NOT_READ, detail) if names else node for node in nodes]
 
 
+def _describes(node: Node) -> bool:
+    return not node.unreachable and replace(
+        node, ticket=None, os=None, os_is_guessed=False
+    ) != Node("")
+
+
 def _nodes_of_shell(text: str, outputs: dict[str, str], facts: Facts) -> list[Node]:
     """The nodes of a parallel shell's output. Most say the same, which is parsed once."""
     known = {output: parse_node("", output, facts) for output in set(outputs.values())}
     complaints = hosts.complaints(text)
-    if not complaints and all(node.unreachable for node in known.values()):
+    # The labels of a job's ranks look like those of hosts.
+    of_shell = "clush" in text or "pdsh" in text
+    if not complaints and not any(
+        _describes(node) or (of_shell and node.ticket) for node in known.values()
+    ):
         return []
     nodes = {host: known[output].renamed(host) for host, output in outputs.items()}
     own_words = hosts.first_lines(text) if complaints else {}
@@ -65,7 +76,7 @@ def _several(name: str, text: str, facts: Facts) -> tuple[list[Node], str | None
     outputs = hosts.split(text)
     if len(outputs) == 1 and not hosts.complaints(text) and len(hosts.asked(text)) < 2:
         ((host, output),) = outputs.items()
-        if not parse_node(host, output, facts).unreachable:
+        if _describes(parse_node(host, output, facts)):
             return [], host, f"{output}\n{hosts.unlabelled(text)}"
     elif outputs or not collector.has_report(text):
         nodes = _nodes_of_shell(text, outputs, facts)
@@ -83,14 +94,19 @@ def _one_node(
     evidence = Evidence()
     for text in texts:
         parse.read(text, evidence, facts)
-    if not evidence.recognised:
+    ticket = parse.read_ticket(evidence, facts)
+    if not evidence.recognised and not (ticket and ticket.asks_something):
         return None
     # A report names its own host, and not that of the text around it.
     by_shell = bool(host) and len(texts) == 1 and not collector.has_report(texts[0])
     machines.require_one(texts, evidence, facts, named=by_shell)
     if host:
         evidence.offer("host", host)
-    return assemble(name if keep_name else evidence.value("host") or name, evidence, facts)
+    node = assemble(name if keep_name else evidence.value("host") or name, evidence, facts)
+    if ticket and not (node.driver or node.gpus or node.symptoms or evidence.collected):
+        gap = "the node was not checked, because the text shows no driver and no GPU"
+        node = replace(node, gaps=(*node.gaps, gap))
+    return replace(node, ticket=ticket) if ticket else node
 
 
 def _refuse_a_file_for_each_node(name: str, texts: dict[str, str]) -> None:
@@ -107,7 +123,16 @@ def _refuse_a_file_for_each_node(name: str, texts: dict[str, str]) -> None:
 def _gives_nothing(text: str, facts: Facts) -> bool:
     evidence = Evidence()
     parse.read(text, evidence, facts)
-    return evidence == Evidence()
+    return evidence == Evidence() and not parse.read_ticket(evidence, facts)
+
+
+def _unplaced_failure(text: str, nodes: Sequence[Node], facts: Facts) -> list[Node]:
+    """An error in a text of several machines counts, even if it belongs to none of them."""
+    if any(node.ticket and node.ticket.shows_error for node in nodes):
+        return []
+    rest = "".join(part for is_report, part in collector.reports_and_rest(text) if not is_report)
+    ticket = parse.read_ticket(Evidence(pasted=[hosts.unlabelled(rest)]), facts)
+    return [Node(_NO_HOST, ticket=ticket)] if ticket and ticket.shows_error else []
 
 
 def nodes_in(name: str, texts: dict[str, str], facts: Facts, keep_name: bool) -> list[Node]:
@@ -117,10 +142,10 @@ def nodes_in(name: str, texts: dict[str, str], facts: Facts, keep_name: bool) ->
     hosts_of: dict[str, str] = {}
     for path, raw in texts.items():
         try:
-            several, host, text = _several(Path(path).stem, paste.plain(raw), facts)
+            several, host, text = _several(Path(path).stem, whole := paste.plain(raw), facts)
         except StackopsError as error:
             raise StackopsError(f"{path}: {error}") from None
-        nodes += several
+        nodes += several and [*several, *_unplaced_failure(whole, several, facts)]
         if not several:
             of_one[path] = text
             hosts_of.update({path: host} if (host := host or collector.host_of(text)) else {})

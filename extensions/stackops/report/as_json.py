@@ -21,8 +21,9 @@ def finding_fields(finding: Finding) -> dict[str, Any]:
         "cause": finding.cause,
         "subject": finding.subject,
         "nodes": ranges.fold(finding.nodes),
-        "message": finding.message,
+        "message": finding.with_quote,
         "remedy": finding.remedy,
+        **({"fault": finding.fault} if finding.fault else {}),
         **({"node_names": finding.nodes} if odd else {}),
     }
 

@@ -37,7 +37,7 @@ def _add_suite(root: Element, name: str, findings: Sequence[Finding]) -> None:
         if finding.status in _ELEMENTS:
             detail.attrib = {"type": finding.cause, "message": legal(finding.message)}
         remedy = f"\nTo do: {finding.remedy}" if finding.remedy else ""
-        detail.text = legal(f"{finding.status}: {finding.message}{remedy}")
+        detail.text = legal(f"{finding.status}: {finding.with_quote}{remedy}")
 
 
 def render(report: Report) -> str:

@@ -48,6 +48,7 @@ def _problem(problem: Problem, report: Report, style: Style) -> list[str]:
     return [
         *style.heading(problem.cause + _where(problem.nodes, report) + subjects, problem.status),
         *(line for text in texts for line in style.paragraph(text, "  ", "    ")),
+        *style.paragraph(problem.whose and f"The fault is {problem.whose}."),
         *style.paragraph(problem.remedy, "  To do: ", "    "),
     ]
 

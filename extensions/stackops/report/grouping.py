@@ -12,6 +12,13 @@ from stackops.compat.finding import WORST_FIRST, Finding, Status, verdict
 from stackops.compat.node import Node
 from stackops.report.record import Report
 
+_WHOSE = {
+    "node": "the node's",
+    "stack": "that of the site's stack",
+    "environment": "that of the user's environment",
+    "job": "the job's",
+}
+
 
 @dataclass(frozen=True)
 class NodeGroup:
@@ -41,6 +48,8 @@ class Problem:
     subjects: Sequence[str]
     #: Each starts with its nodes, unless it is about them all.
     messages: Sequence[str]
+    #: Whose fault it is, in words. Empty unless it is of a ticket.
+    whose: str = ""
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
@@ -127,13 +136,19 @@ def headline(report: Report, groups: Sequence[NodeGroup]) -> str:
 def _problem(like: Sequence[Finding]) -> Problem:
     nodes = list(dict.fromkeys(name for finding in like for name in finding.nodes))
     messages = (
-        f"{ranges.fold(f.nodes)}: {f.message}" if 0 < len(f.nodes) < len(nodes) else f.message
+        f"{ranges.fold(f.nodes)}: {f.with_quote}" if 0 < len(f.nodes) < len(nodes) else f.with_quote
         for f in like
     )
     subjects = list(dict.fromkeys(finding.subject for finding in like if finding.subject))
     first = like[0]
     return Problem(
-        first.status, first.cause, first.remedy, nodes, subjects, list(dict.fromkeys(messages))
+        first.status,
+        first.cause,
+        first.remedy,
+        nodes,
+        subjects,
+        list(dict.fromkeys(messages)),
+        _WHOSE.get(first.fault or "", ""),
     )
 
 

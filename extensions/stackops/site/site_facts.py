@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from stackops.base import files, paths, schemas
 from stackops.base.errors import StackopsError, unknown_value
 from stackops.compat.facts import KEYS, Facts
@@ -23,4 +25,9 @@ def load_facts() -> Facts:
         whole = {tuple(str(row.get(k)) for k in KEYS[table]): row for row in facts.rows(table)}
         merged = [whole[tuple(str(row.get(k)) for k in KEYS[table])] for row in rows]
         schemas.check({"sources": [str(path)], "rows": merged}, table, f"{path}, {table}")
+    for row in overlay.get("signatures", ()):
+        try:
+            re.compile(row.get("pattern", ""))
+        except re.error as error:
+            raise StackopsError(f"{path}: the pattern of {row['id']} is invalid: {error}") from None
     return facts

@@ -33,11 +33,30 @@ def _judge_builds(
         return judge(nodes, stack.runtime, facts, contents)
     by_toolkit: dict[str | None, list[Node]] = {}
     for node in nodes:
-        by_toolkit.setdefault(node.nvcc and node.nvcc.series, []).append(node)
+        by_toolkit.setdefault(
+            node.nvcc.series if node.nvcc and node.uses_nvcc else None, []
+        ).append(node)
     return [
         finding
         for series, alike in by_toolkit.items()
         for finding in judge(alike, toolkit_stack(series).runtime if series else (), facts)
+    ]
+
+
+def with_site_modules(nodes: list[Node], stack: Stack) -> list[Node]:
+    """The nodes, with the stack's modules in their tickets, so that remedies can name them."""
+    if not stack.lock or not any(node.ticket and node.ticket.asks_something for node in nodes):
+        return nodes
+    from stackops.modules.offered import offered_modules
+
+    offered = offered_modules(stack)
+    return [
+        replace(
+            n, ticket=replace(n.ticket, software=replace(n.ticket.software, site_modules=offered))
+        )
+        if n.ticket
+        else n
+        for n in nodes
     ]
 
 
@@ -48,7 +67,8 @@ def judge_stack(
     contents: dict[str, Contents] = {}
     findings: list[Finding] = []
     notes = stack.notes
-    if not stack.builds and stack is not EACH_NODES_OWN:
+    is_ticket = any(node.ticket and node.ticket.asks_something for node in nodes)
+    if not stack.builds and stack is not EACH_NODES_OWN and not is_ticket:
         notes.append("No toolkit was checked. Name one with --cuda or -e.")
     if stack.lock and not stack.reference:
         notes += [_NOTES[files]] if files in _NOTES else []
@@ -67,4 +87,5 @@ def judge_stack(
 
         findings += review(nodes, saved_in, failures)
     findings = merge([*_judge_builds(stack, nodes, facts, contents), *findings])
-    return Report(nodes, findings, stack.name, notes, facts=facts)
+    title = "" if is_ticket and not stack.builds else stack.name
+    return Report(nodes, findings, title, notes, facts=facts)

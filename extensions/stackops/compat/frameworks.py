@@ -1,0 +1,150 @@
+"""Which build of a framework a list of packages has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from . import versions
+from .code_rules import GpuCode, Target
+from .facts import Facts, Row
+from .software import Framework, Package
+
+#: The packages that hold each framework, by its name.
+PACKAGES = {
+    "torch": ("torch", "pytorch"),
+    "tensorflow": ("tensorflow", "tensorflow-gpu", "tensorflow-cpu", "tf-nightly"),
+    "jax": ("jaxlib", "jax"),
+}
+_RUNTIMES = ("nvidia-cuda-runtime", "pytorch-cuda", "cudatoolkit", "cuda-version", "cuda-cudart")
+
+
+def cuda_in(text: str) -> str | None:
+    """The series in a name such as cu128, cuda11.8, cuda129_mkl, cupy-cuda12x or nccl-cu12."""
+    found = re.search(r"(?<![a-z])cu(?:da)?[-_]?(1[0-9]|[7-9])\.?([0-9])?(?![0-9])", text)
+    return f"{found[1]}.{found[2] or 0}" if found else None
+
+
+def builds_of(name: str, facts: Facts, machine: str | None = None) -> list[Row]:
+    """The published builds of a framework, oldest first."""
+    rows = (
+        row
+        for row in facts.rows("frameworks")
+        if row["name"] == name and row.get("machine", "x86_64") == (machine or "x86_64")
+    )
+    return sorted(rows, key=lambda row: (versions.key(row["first"]), versions.key(row["cuda"])))
+
+
+def covers(row: Row, version: str) -> bool:
+    in_range = versions.at_least(version, row["first"])
+    return in_range and versions.at_most(version, row.get("last", version))
+
+
+def code_of(names: Sequence[str], cuda: str | None, facts: Facts) -> GpuCode:
+    """From targets such as sm_80, 90 and compute_120. PTX has the version of its toolkit."""
+    isa = facts.ptx_of_cuda(cuda or "11.0") or "7.0"
+    parsed = (Target.parse(name, isa * name.startswith("compute_")) for name in names)
+    return GpuCode(frozenset(filter(None, parsed)))
+
+
+def from_row(row: Row, package: Package, facts: Facts, assumed: bool = False) -> Framework:
+    code = code_of(row.get("targets", ()), row["cuda"], facts)
+    limits = row.get("cc_min"), row.get("cudnn")
+    return Framework(row["name"], package, row["cuda"], False, code, *limits, assumed)
+
+
+def runtime_of(packages: Sequence[Package]) -> str | None:
+    """The series of the CUDA runtime among the packages, if they have exactly one."""
+    found = {
+        versions.series(each.version)
+        for each in packages
+        if each.name.startswith(_RUNTIMES) and each.version
+    }
+    return found.pop() if len(found) == 1 else None
+
+
+def _is_for_cpu(package: Package) -> bool:
+    return bool(re.search(r"(?<![a-z])cpu", f"{package.name} {package.build}"))
+
+
+def _torch(
+    package: Package, packages: Sequence[Package], machine: str | None, facts: Facts
+) -> Framework:
+    only_cpu = package.installer == "conda" and any(each.name == "cpuonly" for each in packages)
+    if _is_for_cpu(package) or only_cpu:
+        return Framework("torch", package, cpu_only=True)
+    if "rocm" in package.build:
+        return Framework("torch", package)
+    named = cuda_in(package.build)
+    cuda = named or runtime_of(packages)
+    # The table is of the maker's wheels. Conda's builds and a site's own have other targets.
+    is_wheel = package.installer == "pip" and re.fullmatch(r"(cu[0-9]+)?", package.build)
+    for row in builds_of("torch", facts, machine) if is_wheel and package.version else ():
+        if covers(row, package.version) and (row["cuda"] == cuda if cuda else row.get("default")):
+            return from_row(row, package, facts, assumed=not named)
+    return Framework("torch", package, cuda, assumed=not named and package.installer == "pip")
+
+
+def _by_table(name: str, package: Package, cuda: str | None, facts: Facts) -> Framework:
+    """`cuda` is what its name says, which for most is the major version alone."""
+    if _is_for_cpu(package):
+        return Framework(name, package, cpu_only=True)
+    for row in builds_of(name, facts) if package.installer == "pip" else ():
+        same = not cuda or versions.major(cuda) == versions.major(row["cuda"])
+        if same and (covers(row, package.version) if package.version else cuda):
+            known = from_row(row, package, facts)
+            return known._replace(cuda=max(row["cuda"], cuda or "0", key=versions.key))
+    return Framework(name, package, cuda)
+
+
+def _frameworks(
+    packages: Sequence[Package], machine: str | None, facts: Facts
+) -> Iterator[Framework]:
+    by_name = {package.name: package for package in packages}
+    own = {
+        name: next((by_name[each] for each in names if each in by_name), None)
+        for name, names in PACKAGES.items()
+    }
+    # conda lists its own build under another name than pip sees.
+    if (
+        torch := by_name.get("pytorch")
+        if "pytorch" in by_name and by_name["pytorch"].build
+        else own["torch"]
+    ):
+        yield _torch(torch, packages, machine, facts)
+    if tensorflow := own["tensorflow"]:
+        yield _by_table("tensorflow", tensorflow, cuda_in(tensorflow.build), facts)
+    plugins = [each for each in packages if re.fullmatch(r"jax-cuda[0-9]+-plugin", each.name)]
+    if jax := plugins[0] if plugins else own["jax"]:
+        cuda = cuda_in(f"{jax.name} {jax.build}")
+        # A list that a user has filtered may have lost the plugin.
+        without = Framework("jax", jax, cpu_only=True, assumed=not _is_for_cpu(jax))
+        yield _by_table("jax", jax, cuda, facts) if cuda else without
+    for cupy in (each for each in packages if re.fullmatch(r"cupy(-cuda\w+)?", each.name)):
+        cuda = cuda_in(cupy.name) or runtime_of(packages)
+        yield _by_table("cupy", cupy, cuda, facts) if cuda else Framework("cupy", cupy)
+
+
+def frameworks_in(
+    packages: Sequence[Package], machine: str | None, facts: Facts
+) -> tuple[Framework, ...]:
+    return tuple(_frameworks(packages, machine, facts))
+
+
+def library_row(soname: str, facts: Facts) -> Row | None:
+    """The row of a CUDA library, which also stands for its parts, such as libcudnn_ops."""
+    stem = soname.partition(".so")[0]
+    rows = (row for row in facts.rows("libraries") if stem.startswith(row["library"]))
+    return max(rows, key=lambda row: len(row["library"]), default=None)
+
+
+def cuda_of_library(soname: str, facts: Facts) -> str | None:
+    """The CUDA major version, or before 11 the series, if only one has a library of this name."""
+    row, number = library_row(soname, facts), soname.partition(".so.")[2]
+    if not row or "sonames" not in row:
+        return None
+    if re.fullmatch(r"([7-9]|10)\.[0-2]", number):
+        return number
+    major = number.partition(".")[0]
+    owners = [cuda for cuda, own in row["sonames"].items() if own == major]
+    return owners[0] if len(owners) == 1 else None

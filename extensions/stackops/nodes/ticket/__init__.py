@@ -1,0 +1,1 @@
+"""Read what a paste shows of the user's software, job and errors."""

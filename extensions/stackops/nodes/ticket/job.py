@@ -1,0 +1,89 @@
+"""The job: its script, the line that starts it, its limits, and where NCCL says that it ran."""
+
+from __future__ import annotations
+
+import re
+
+from stackops.compat.ticket import Job
+
+_DIRECTIVES = {"SBATCH": "Slurm", "PBS": "PBS", "$": "Grid Engine", "BSUB": "LSF"}
+_DIRECTIVE = r"(?m)^[> \t`]{0,20}#(SBATCH|PBS|BSUB|\$) +-"
+_DISABLED = r"(?m)^[> \t`]{0,20}#[# ]+(?:SBATCH|PBS|BSUB|\$|srun|salloc|export) .*"
+#: A command line with these options is a whole request, and not a step of a job.
+_REQUESTS = {
+    "Slurm": r"\b(?:srun|salloc) [^\n]{0,400}?(?:--pty|--partition|--account|--time|-[pAt] )",
+    "PBS": r"\bqsub [^\n]{0,200}?-I\b",
+    "Grid Engine": r"\b(?:qrsh|qlogin) +-",
+}
+_ASKS_FOR_GPU = (
+    r"--gres[= ]+['\"]?\S{0,80}?(?:gpu|shard|mps)(?!\S{0,40}:0\b)|--gpus\S{0,12}[= ]+(?!0\b|all\b)"
+    r"|(?:SBATCH|srun|salloc|sbatch)\b[^\n]{0,400}? -G ?\w|\bn?gpus?(?:_\w{1,12})?=[1-9]|BSUB +-gpu"
+    r"|-l +(?:\S{0,200},)?(?:gpu|rt_[A-Z]|[ahv]100)|gres/gpu|SLURM_(?:JOB_GPUS|STEP_GPUS|GPUS\w*)=\w"
+)
+_CONTAINER = (
+    r"\b(singularity|apptainer|docker|podman) (?:-\S+ ){0,3}(?:exec|run|shell|instance start)\b"
+    r"((?:[^\n]{0,2000}\\ ?\n){0,60}[^\n]{0,2000})"
+)
+_PASSES_GPU = r"--nv|--gpus|--rocm|nvidia|\$\{?\w*(?:OPT|ARG|FLAG|opt|arg|flag)"
+_VISIBLE = r"(?m)\bCUDA_VISIBLE_DEVICES(?:['\"]\])?(?:=| = )(['\"]?)([\w,/-]{0,400})\1(?:$| )"
+_LOGIN = r"(?m)^[^\n]{0,80}?[\w.-]@([\w.-]{1,64})[ :][^\n$#]{0,200}[$#] +(?:python|nvidia-smi|\./)"
+_MEMLOCK = (
+    r"max locked memory +\((\w+), -l\) (\w+)|ulimit -H?l\n(\w+)$|\(current: (\w+) kbytes\)"
+    r"|Max locked memory +(\w+) +\w+ +bytes|[Mm]emlock limit: +(\w+)"
+)
+_NCCL_HOST = r"(?<![\w.-])([\w.-]{1,64}):[0-9]{1,8}:[0-9]{1,8} \[[0-9]{1,3}\] "
+_FABRIC = r"Using network (?!Socket)|NET/(?:IB|OFI|UCX)\w* ?: Using \[|via NET/(?!Socket)"
+
+
+def _scheduler(script: str) -> str | None:
+    if directive := re.search(_DIRECTIVE, script):
+        return _DIRECTIVES[directive[1]]
+    if "stackops job: " in script and "SLURM_JOB_ID=" in script:
+        return "Slurm"
+    return next((name for name, line in _REQUESTS.items() if re.search(line, script)), None)
+
+
+def _container_without_gpu(text: str) -> str | None:
+    if inside := re.search(r"stackops job: in a container of (\w+), without the driver", text):
+        return inside[1]
+    starts = [m for m in re.finditer(_CONTAINER, text) if not m[0].startswith("docker exec")]
+    passes = any(
+        re.search(
+            _PASSES_GPU,
+            each[2].partition("/")[0] if "docker" in each[1] and "--" not in each[2] else each[2],
+        )
+        for each in starts
+    )
+    by_variable = re.search(r"(?:APPTAINER|SINGULARITY)_NV=|nvidia-docker|--nv\b", text)
+    return starts[0][1] if starts and not passes and not by_variable else None
+
+
+def _memlock(text: str) -> str | None:
+    if not (found := re.findall(_MEMLOCK, text, re.MULTILINE)):
+        return None
+    value = next(filter(None, reversed(found[-1])))
+    unit = "bytes" if any(found[-1][4:]) else "kB"
+    return f"{value} {unit}" if value.isdigit() else value if value == "unlimited" else None
+
+
+def read(script: str, text: str) -> Job:
+    """`script` is the paste with its # signs, and `text` the same without any quoting."""
+    script = re.sub(_DISABLED, "", script) if "#" in script else script
+    visible = re.findall(_VISIBLE, script) if "CUDA_VISIBLE_DEVICES" in script else []
+    hosts = re.findall(_LOGIN, text) if "@" in text else []
+    on_login = hosts and re.search(r"login|head|front|submit", hosts[-1])
+    of_nccl = text if "NCCL " in text else ""
+    counts = map(int, re.findall(r"\bnNodes ([0-9]{1,5})", of_nccl))
+    return Job(
+        scheduler=_scheduler(script),
+        asks_for_gpu=bool(re.search(_ASKS_FOR_GPU, script)),
+        container_without_gpu=_container_without_gpu(text),
+        visible_devices=visible[-1][1] if visible else None,
+        login_host=hosts[-1]
+        if on_login and not re.search(r"\b(?:srun|salloc|qsub)\b", text)
+        else None,
+        memlock=_memlock(text) if "lock" in text or "ulimit" in text else None,
+        hosts=max([len(set(re.findall(_NCCL_HOST, of_nccl))), *counts]),
+        uses_fabric=bool(re.search(_FABRIC, of_nccl)),
+        collected="stackops job: " in text,
+    )

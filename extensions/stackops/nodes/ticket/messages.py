@@ -1,0 +1,70 @@
+"""Find the messages that the tables `signatures` and `errors` know."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from stackops.compat.error_rules import cuda_errors_in
+from stackops.compat.facts import Facts, Row
+from stackops.compat.ticket import Message
+
+_LONGEST_QUOTE = 220
+#: A pattern sees this much before and after the row's text.
+_BEFORE, _AFTER = 300, 600
+_MOST_TRIES, _MOST_OF_A_ROW = 200, 4
+_LONGEST_LINE = 2000
+
+
+def line_at(text: str, position: int) -> tuple[int, int]:
+    """Ranks write over each other, so a line can be of any length."""
+    first, last = max(position - _LONGEST_LINE, 0), min(position + _LONGEST_LINE, len(text))
+    end = text.find("\n", position, last)
+    return max(text.rfind("\n", first, position) + 1, first), last if end < 0 else end
+
+
+def quote(text: str, position: int) -> str:
+    start, end = line_at(text, position)
+    cut = max(start, position - _LONGEST_QUOTE // 3) if end - start > _LONGEST_QUOTE else start
+    rest = "..." * (end - cut > _LONGEST_QUOTE)
+    return "..." * (cut > start) + text[cut:end][:_LONGEST_QUOTE].strip() + rest
+
+
+def _of_row(row: Row, text: str, flowing: str, harmless: Sequence[str]) -> Iterator[Message]:
+    position, found = -1, set()
+    for _ in range(_MOST_TRIES):
+        if (position := flowing.find(row["text"], position + 1)) < 0:
+            return
+        start, end = line_at(text, position)
+        # Programs also mention libraries that they can do without.
+        if "library" in row.get("pattern", "") and any(
+            each in text[start:end] for each in harmless
+        ):
+            continue
+        first = max(position - _BEFORE, 0)
+        around = flowing[first : position + len(row["text"]) + _AFTER]
+        matches = re.finditer(row.get("pattern", re.escape(row["text"])), around)
+        match = next((m for m in matches if m.end() > position - first >= m.start()), None)
+        details = tuple((k, v) for k, v in match.groupdict().items() if v) if match else ()
+        if match and details not in found:
+            found.add(details)
+            yield Message(row["id"], quote(text, position), details)
+            if not details or len(found) == _MOST_OF_A_ROW:
+                return
+
+
+def known_messages(text: str, facts: Facts) -> list[Message]:
+    """In the order of the tables. A mail program may have wrapped a message at any space."""
+    flowing = text.replace("\n", " ")
+    rows = [row for row in facts.rows("signatures") if row["text"] in flowing]
+    harmless = [row["text"] for row in rows if row["status"] == "ok"]
+    found = [
+        message
+        for row in rows
+        for message in _of_row(row, text, flowing, harmless * (row["status"] != "ok"))
+    ]
+    for row in cuda_errors_in(text, facts, pasted=True):
+        marks = (row.get("text"), row["runtime"], row.get("driver_api"), "cudaGetDeviceCount")
+        places = (flowing.find(mark) for mark in marks if mark)
+        found.append(Message(row["runtime"], quote(text, next(p for p in places if p >= 0))))
+    return found

@@ -1,0 +1,74 @@
+"""Make the Ticket of a paste."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from stackops.compat.facts import Facts
+from stackops.compat.message_rules import NOT_STARTED, row_of
+from stackops.compat.node import Nvcc
+from stackops.compat.ticket import Message, Ticket
+from stackops.nodes import paste
+from stackops.nodes.ticket import failures, job, messages, software
+
+#: What srun -l, torchrun, mpirun and Ray put before each line of a rank.
+_RANK = (
+    r"(?m)^(?:[0-9]{1,5}: |\[(?:rank|default)[0-9]{1,5}\]: ?|\[[0-9]{1,6},[0-9]{1,6}\]<std\w{3}>: ?"
+    r"|\(\w{1,40} pid=[0-9]{1,8}[^)\n]{0,40}\) |\[[0-9]{1,5}\] (?=\S))+ *"
+)
+_FAILED_SAMPLE = r"(?:cudaGetDeviceCount|cuInit\(0\)) returned [0-9]+\n-> .*|Result = FAIL"
+_CUDA_STARTED = (
+    r"Is CUDA available: True|is_available\(\)\)?(?:\n| ?[:=] ?)True|CUDA out of memory"
+    r"|device-side assert triggered|PhysicalDevice\(name='/physical_device:GPU|Init COMPLETE"
+    r"|\[(?:Cuda|Gpu)Device\(id=|Created device /job:\S+GPU"
+)
+_OF_PYTHON = r"Traceback \(most|[a-z]Error: |\.py\b|-packages/|tensorflow"
+_GPU_OF_TORCH = (
+    r"(?m)GPU ?[0-9]{1,2} ([^\n]{1,80}) which is of (?:cuda capability|compute capability \(CC\)) ([0-9]+)\.([0-9])"
+    r"|([\w -]{1,80}) with CUDA capability sm_([0-9]{1,2})([0-9])\b"
+)
+
+
+def _without_cured_samples(text: str) -> str:
+    """A sample that passes afterwards shows that its own error was cured, and no other."""
+    before, passed, after = text.rpartition("Result = PASS")
+    return re.sub(_FAILED_SAMPLE, "", before) + passed + after
+
+
+def _gpus(text: str) -> Iterator[tuple[str, str]]:
+    for found in dict.fromkeys(re.findall(_GPU_OF_TORCH, text) if "capability" in text else ()):
+        name, major, minor = filter(None, found)
+        yield name.strip(), f"{major}.{minor}"
+
+
+def _driver_cuda(found: Sequence[Message]) -> str | None:
+    """CUDA writes its version 12.4 as 12040."""
+    number = next((int(v) for each in found for k, v in each.details if k == "driver_cuda"), 0)
+    return f"{number // 1000}.{number % 1000 // 10}" if number else None
+
+
+def read(pasted: Sequence[str], nvcc: Nvcc | None, facts: Facts) -> Ticket | None:
+    """None if the texts show nothing beyond the node. They have been through `paste.plain`."""
+    script = paste.unescaped(paste.condensed("\n".join(pasted)))
+    text = paste.without_tabs(paste.unquoted(script))
+    text = _without_cured_samples(re.sub(_RANK, "", text))
+    found = {each: row_of(each, facts) for each in messages.known_messages(text, facts)}
+    harmless = [row["text"] for row in found.values() if row["status"] == "ok"]
+    known = [row.get("text") or row["runtime"] for row in found.values() if row["status"] != "ok"]
+    if started := bool(re.search(_CUDA_STARTED, text)):
+        found = {each: row for each, row in found.items() if not row.get("unless_started")}
+    ticket = Ticket(
+        software=software.read(text, nvcc, facts),
+        job=job.read(script, text),
+        messages=tuple(found),
+        failures=failures.failures(text, known, harmless),
+        complaint=failures.complaint(text, harmless),
+        in_use=software.frameworks_in_use(text),
+        is_python=bool(re.search(_OF_PYTHON, text)),
+        # A ticket may compare a run that works with one that does not.
+        cuda_started=started and not any(row.get("rule") in NOT_STARTED for row in found.values()),
+        gpus=tuple(dict.fromkeys(_gpus(text)))[:8],
+        driver_cuda=_driver_cuda(list(found)),
+    )
+    return None if ticket == Ticket() else ticket
