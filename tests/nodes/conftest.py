@@ -3,7 +3,7 @@ import pytest
 from stackops.compat.build import Build
 from stackops.compat.facts import Facts
 from stackops.compat.finding import verdict
-from stackops.compat.node_rules import judge_node
+from stackops.compat.judge import judge
 from stackops.nodes.saved_output import read_nodes
 
 FACTS = Facts()
@@ -39,9 +39,9 @@ def node_of(nodes_of):
 def outcome():
     """A node's verdict and the causes of that status, as in "fail gpu-lost"."""
 
-    def judge(node, cuda):
-        findings = judge_node(node, [Build("cuda", cuda)], FACTS)
+    def outcome(node, cuda):
+        findings = judge([node], [Build("cuda", cuda)], FACTS)
         worst = verdict(findings)
         return " ".join([worst, *sorted({f.cause for f in findings if f.status == worst})])
 
-    return judge
+    return outcome

@@ -181,8 +181,8 @@ ENTITIES = '<!DOCTYPE x [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><nvidia_smi_log
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"", "is empty. Give the output of `stackops collect`"),
-        (b"CUDA doesn't work on my Tesla, please help\n", "contains nothing that describes a node"),
+        (b"", "is empty. Give a ticket with its error, or the output of `stackops collect`"),
+        (b"Which CUDA should I use on my Tesla?\n", "contains nothing that describes a node"),
         (b"name,price\nwidget,3.5\n", "contains nothing that describes a node"),
         (gzip.compress(FOUR.encode()), "contains nothing that describes a node"),
         (Path(sys.executable).read_bytes()[:50_000], "contains nothing that describes a node"),

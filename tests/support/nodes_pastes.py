@@ -70,7 +70,7 @@ DAMAGE = {
     "indented": _each_line("    ", "  "),
     "CI log": _each_line("2024-03-05T09:12:44.1234567Z "),
     "comment": _each_line("# "),
-    "fenced": lambda text: f"It fails:\n\n```console\n{text}```\n\nAny idea?".encode(),
+    "fenced": lambda text: f"Here it is:\n\n```console\n{text}```\n\nAny idea?".encode(),
     "collapsed": lambda text: re.sub(r"[ \t]+", " ", text).encode(),
     "no-break spaces": lambda text: text.replace(" ", "\xa0").encode(),
     "full-width digits": lambda text: re.sub(

@@ -188,6 +188,5 @@ def add_solve_timeout(parser: argparse.ArgumentParser) -> None:
 
 
 def add_format_option(parser: argparse.ArgumentParser, formats: Sequence[str] = FORMATS) -> None:
-    parser.add_argument(
-        "--format", choices=formats, default="text", help="the output format (default: text)"
-    )
+    about = f"{', '.join(formats[:-1])} or {formats[-1]} (default: text)"
+    parser.add_argument("--format", metavar="FORMAT", choices=formats, default="text", help=about)

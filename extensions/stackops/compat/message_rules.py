@@ -84,7 +84,10 @@ def _old_driver(case: _Case) -> Iterator[Finding]:
     node, framework = case.node, case.framework()
     own = driver_cuda(node, case.facts)
     if not own:
-        yield case.plain
+        either = ". CUDA gives the same error where there is no driver at all"
+        yield case.with_remedy(
+            case.plain.for_user, case.plain.message + either * (case.row["from"] == "CUDA")
+        )
         return
     driver = f"driver {node.driver}" if node.driver else "the driver"
     user = TITLES[framework.name] if framework else "the program"

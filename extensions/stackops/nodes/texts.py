@@ -128,7 +128,7 @@ def _gives_nothing(text: str, facts: Facts) -> bool:
 
 def _unplaced_failure(text: str, nodes: Sequence[Node], facts: Facts) -> list[Node]:
     """An error in a text of several machines counts, even if it belongs to none of them."""
-    if any(node.ticket and node.ticket.shows_error for node in nodes):
+    if any(node.unreachable or (node.ticket and node.ticket.failures) for node in nodes):
         return []
     rest = "".join(part for is_report, part in collector.reports_and_rest(text) if not is_report)
     ticket = parse.read_ticket(Evidence(pasted=[hosts.unlabelled(rest)]), facts)

@@ -63,7 +63,8 @@ def known_messages(text: str, facts: Facts) -> list[Message]:
         for row in rows
         for message in _of_row(row, text, flowing, harmless * (row["status"] != "ok"))
     ]
-    for row in cuda_errors_in(text, facts, pasted=True):
+    taken = {row["text"] for row in rows}
+    for row in (r for r in cuda_errors_in(text, facts, pasted=True) if r.get("text") not in taken):
         marks = (row.get("text"), row["runtime"], row.get("driver_api"), "cudaGetDeviceCount")
         places = (flowing.find(mark) for mark in marks if mark)
         found.append(Message(row["runtime"], quote(text, next(p for p in places if p >= 0))))
