@@ -2,11 +2,11 @@ import pytest
 
 from stackops.compat.build import Build
 from stackops.compat.build_rules import judge_build
-from stackops.compat.code_rules import Target
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding, merge, verdict
 from stackops.compat.judge import judge
 from stackops.compat.node import Gpu, Node
+from stackops.compat.targets import Target
 
 FACTS = Facts()
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from struct import Struct
 
 from stackops.binaries.span import Damaged, Span
-from stackops.compat.code_rules import Target
+from stackops.compat.targets import Target
 
 MAGIC = b"\x50\xed\x55\xba"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from stackops.binaries import elf, fatbin
 from stackops.binaries.span import Damaged, Span
-from stackops.compat.code_rules import GpuCode, Target
+from stackops.compat.targets import GpuCode, Target
 
 HEAD_BYTES = 8
 _ARCHIVE, _THIN_ARCHIVE = b"!<arch>\n", b"!<thin>\n"

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from stackops.binaries.gpu_code import HEAD_BYTES, is_binary, read_gpu_code
 from stackops.binaries.span import Damaged, Span
-from stackops.compat.code_rules import GpuCode
+from stackops.compat.targets import GpuCode
 
 MOST_BYTES = 16 << 30
 # Real wheels expand 2 to 6 times. The ratio applies only where the result is large.

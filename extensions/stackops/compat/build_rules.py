@@ -9,13 +9,14 @@ from stackops.base.messages import some
 
 from . import mpi_rules, versions
 from .build import Build
-from .code_rules import GpuCode, Target, judge_code
+from .code_rules import judge_code
 from .contents import Contents
 from .facts import Facts, Row
 from .finding import DriverWish, Finding
 from .gpus import host_cpu
 from .node import Node
 from .roles import WITHOUT_KERNELS
+from .targets import GpuCode, Target
 from .toolkit_rules import has_native_target
 
 # The instruction sets that a compiler uses unasked. archspec's lists of the others have gaps.

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .code_rules import GpuCode
+from .targets import GpuCode
 
 
 class Binary(NamedTuple):

@@ -14,7 +14,9 @@ from .toolkit_rules import driver_cuda, fully_supported
 
 _INSTALL = {
     # uv knows where PyTorch's makers publish each variant.
-    "torch": "pip install uv && uv pip install $again torch==$version $with --torch-backend=$variant",
+    "torch": (
+        "pip install uv && uv pip install $again torch==$version $with --torch-backend=$variant"
+    ),
     "tensorflow": "pip install 'tensorflow[and-cuda]==$version'",
     "jax": "pip install --upgrade 'jax[$variant]'",
     "cupy": "pip install 'cupy-$variant'",

@@ -9,7 +9,12 @@ from .finding import Finding
 
 _CONSTANT = r"((?:cudaError|CUDA_ERROR_)\w{1,60})"
 # In a paste, a constant counts where a message prints it, and not where source code has it.
-_PRINTED = r"(?:[0-9] ?\(|: ?|['\"])"
+_PRINTED = r"(?:[0-9] ?\(|: ?|['\"]|results in )"
+# The numbers below 34 were others before CUDA 10.1, and 36 was too.
+_NUMBER = (
+    r"(?i)\bcuda(?: driver| runtime)? (?:error|failure)(?: code)?[ :=(#]{1,3}(3[45]|46"
+    r"|[1-9][0-9]{2})\b"
+)
 # These words are too common to count anywhere but after the call that failed.
 _VAGUE = r"cudaGetDeviceCount(?:\(\))? returned [0-9]{1,3} -> (unknown|initialization) error"
 _OF_VAGUE = {"unknown": "cudaErrorUnknown", "initialization": "cudaErrorInitializationError"}
@@ -24,10 +29,13 @@ def cuda_errors_in(text: str, facts: Facts, pasted: bool = False) -> list[Row]:
     text = text.replace("\n", " ")
     names = set(re.findall(_PRINTED * pasted + _CONSTANT, text))
     names.update(_OF_VAGUE[word] for word in re.findall(_VAGUE, text))
+    numbers = set(re.findall(_NUMBER, text)) if pasted else set()
     return [
         row
         for row in facts.rows("errors")
-        if {row["runtime"], row.get("driver_api")} & names or row.get("text", "\n") in text
+        if {row["runtime"], row.get("driver_api")} & names
+        or row["code"] in numbers
+        or row.get("text", "\n") in text
     ]
 
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from . import versions
-from .code_rules import GpuCode, Target
 from .facts import Facts, Row
 from .software import Framework, Package
+from .targets import GpuCode, Target
 
 #: The packages that hold each framework, by its name.
 PACKAGES = {
@@ -105,12 +105,9 @@ def _frameworks(
         name: next((by_name[each] for each in names if each in by_name), None)
         for name, names in PACKAGES.items()
     }
-    # conda lists its own build under another name than pip sees.
-    if (
-        torch := by_name.get("pytorch")
-        if "pytorch" in by_name and by_name["pytorch"].build
-        else own["torch"]
-    ):
+    # pip lists conda's build too, under another name and without its build string.
+    by_conda = by_name.get("pytorch")
+    if torch := by_conda if by_conda and by_conda.build else own["torch"]:
         yield _torch(torch, packages, machine, facts)
     if tensorflow := own["tensorflow"]:
         yield _by_table("tensorflow", tensorflow, cuda_in(tensorflow.build), facts)
@@ -119,7 +116,8 @@ def _frameworks(
         cuda = cuda_in(f"{jax.name} {jax.build}")
         # A list that a user has filtered may have lost the plugin.
         without = Framework("jax", jax, cpu_only=True, assumed=not _is_for_cpu(jax))
-        yield _by_table("jax", jax, cuda, facts) if cuda else without
+        if cuda or jax.name == "jaxlib":
+            yield _by_table("jax", jax, cuda, facts) if cuda else without
     for cupy in (each for each in packages if re.fullmatch(r"cupy(-cuda\w+)?", each.name)):
         cuda = cuda_in(cupy.name) or runtime_of(packages)
         yield _by_table("cupy", cupy, cuda, facts) if cuda else Framework("cupy", cupy)

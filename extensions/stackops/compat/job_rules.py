@@ -52,7 +52,8 @@ def without_gpu(job: Job) -> Iterator[Finding]:
             "fail",
             "no-gpu-allocated",
             "job",
-            f"the job does not ask {job.scheduler} for a GPU, so it is given none, even on a GPU node",
+            f"the job does not ask {job.scheduler} for a GPU, so it is given none, even on a GPU"
+            f" node",
             f"{_REQUESTS[job.scheduler]} If `nvidia-smi` fails in such a job too, the node is at"
             " fault.",
         )
@@ -76,7 +77,8 @@ def over_sockets(job: Job, why: str) -> Iterator[Finding]:
             "nccl-without-fabric",
             "NCCL",
             f"NCCL connects the {job.hosts} nodes through TCP sockets"
-            f"{' because ' * bool(why)}{why}. That works, but far more slowly than InfiniBand or RoCE",
+            f"{' because ' * bool(why)}{why}. That works, but far more slowly than InfiniBand or"
+            f" RoCE",
             "In a container, add the verbs libraries to the image (libibverbs1 and"
             " ibverbs-providers, or rdma-core). Unset NCCL_IB_DISABLE and NCCL_NET if you set"
             " them. `ibv_devinfo` inside the job shows whether the nodes have such a network.",

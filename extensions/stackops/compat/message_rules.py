@@ -77,7 +77,11 @@ class _Case:
 def _cpu_only(case: _Case) -> Iterator[Finding]:
     framework = case.framework()
     assert framework
-    yield software_rules.cpu_only(framework, case.ticket.software, case.node, case.facts)
+    if framework.name == "jax" and framework.cuda:
+        message = f"JAX says that it has no CUDA plugin, although {framework.label} is listed"
+        yield Finding("unknown", "unrecognised-error", "JAX", message)
+    else:
+        yield software_rules.cpu_only(framework, case.ticket.software, case.node, case.facts)
 
 
 def _old_driver(case: _Case) -> Iterator[Finding]:
@@ -123,7 +127,8 @@ def _no_code(case: _Case) -> Iterator[Finding]:
         ask = "Send us the output of `nvidia-smi -L`, so that we can name a build for your GPU."
         yield case.with_remedy(
             case.other_build(framework) if gpus else ask,
-            f"this build of {TITLES[framework.name]}, or an extension of it, has no code for {named}",
+            f"this build of {TITLES[framework.name]}, or an extension of it, has no code for"
+            f" {named}",
         )
 
 
@@ -200,7 +205,8 @@ def _compiler(case: _Case) -> Iterator[Finding]:
     nvcc = case.node.nvcc
     yield case.with_remedy(
         cures.sentence(f"use a newer CUDA, or {load}. nvcc takes another compiler with `-ccbin`"),
-        f"nvcc{f' {nvcc.series}' if nvcc else ''} accepts gcc {newest} at most, and this gcc is newer",
+        f"nvcc{f' {nvcc.series}' if nvcc else ''} accepts gcc {newest} at most, and this gcc is"
+        f" newer",
     )
 
 
@@ -217,13 +223,15 @@ def _target(case: _Case) -> Iterator[Finding]:
     if not fitting:
         yield case.plain
         return
+    lacks = "no longer has" if dropped else "does not have"
+    unless = f", unless `nvcc -V` shows one before {fitting[0]}" * (dropped and not own)
     title = f"CUDA {fitting[-1]} or older" if dropped else f"CUDA {fitting[0]} or newer"
     load = cures.load_module(case.ticket.software, "cuda", title, *fitting)
     yield software_rules.of_environment(
         "fail",
         "gpu-too-old" if dropped else "gpu-newer-than-toolkit",
         f"sm_{number}",
-        f"{compiler} {'no longer has' if dropped else 'does not have'} the target sm_{number}",
+        f"{compiler} {lacks} the target sm_{number}{unless}",
         f"If your GPUs do not need that target, remove it from the build's list. Otherwise {load}.",
     )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from .code_rules import GpuCode
+from .targets import GpuCode
 
 Installer = Literal["pip", "conda"]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .software import Software
@@ -39,8 +39,8 @@ class Job(NamedTuple):
 
 @dataclass(frozen=True)
 class Ticket:
-    software: Software = Software()
-    job: Job = Job()
+    software: Software = field(default_factory=Software)
+    job: Job = field(default_factory=Job)
     messages: tuple[Message, ...] = ()
     #: The lines that show a failure and match no signature, with the most telling first.
     failures: tuple[str, ...] = ()

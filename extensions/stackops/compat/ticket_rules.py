@@ -20,6 +20,15 @@ ASK = (
 _LOOKS_ABSENT = (Sign.NO_DRIVER, Sign.NO_DEVICES, Sign.NO_LIBRARY, Sign.GPU_HIDDEN)
 _NODE_NOT_SHOWN = ("no-gpu", "unknown-driver", "unknown-gpu")
 _STOP_CUDA = {"cpu-only-build", "driver-too-old"}
+_OF_CUDA_BUILDS = {
+    "library",
+    "unloaded",
+    "symbol",
+    "cudnn",
+    "no-device",
+    "no-libcuda",
+    "old-driver",
+}
 #: These say that CUDA failed, and yield to any message that says why.
 _VAGUE = {"no-visible-device", "cuda-error"}
 
@@ -58,6 +67,8 @@ class _Answer:
             is_guess = framework.assumed or (not ticket.in_use and len(software.frameworks) > 1)
             for each in software_rules.judge_framework(framework, software, self.seen, self.facts):
                 disproved = ticket.cuda_started and each.cause in _STOP_CUDA
+                # Only a build with CUDA would miss a library, a driver or a GPU.
+                disproved |= is_guess and framework.cpu_only and bool(self.rules & _OF_CUDA_BUILDS)
                 if not disproved and (each.cause in self.fitting or not is_guess):
                     yield each
         yield from software_rules.mixed_packages(software, self.seen, self.facts)
@@ -67,8 +78,8 @@ class _Answer:
         # A driver that has told the program its version was within its reach.
         if self.ticket.cuda_started or self.ticket.driver_cuda:
             return []
-        absent = node.showing(*_LOOKS_ABSENT) or (job.collected and not node.gpus)
-        absent = absent or self.rules & {"no-libcuda", "no-device"}
+        looks_so = node.showing(*_LOOKS_ABSENT) or (job.collected and not node.gpus)
+        absent = looks_so or self.rules & {"no-libcuda", "no-device"}
         perhaps = self.rules & {"old-driver", "on-cpu"} and not _failing(of_software)
         return list((job_rules.without_gpu if absent or perhaps else job_rules.hidden_gpus)(job))
 

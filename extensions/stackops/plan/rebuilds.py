@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from stackops.compat import versions
 from stackops.compat.build import Build
 from stackops.compat.build_rules import promised_code
-from stackops.compat.code_rules import Target
 from stackops.compat.facts import Facts, Toolkit
 from stackops.compat.roles import PACKAGES, TOOLKIT
 from stackops.compat.stack import Stack
+from stackops.compat.targets import Target
 from stackops.plan import applications
 from stackops.plan.applications import FOLLOWERS, Archs
 from stackops.stack import spec_text

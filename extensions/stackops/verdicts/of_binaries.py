@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from stackops.compat import versions
-from stackops.compat.code_rules import GpuCode, fit
+from stackops.compat.code_rules import fit
 from stackops.compat.contents import Binary
 from stackops.compat.facts import Facts
 from stackops.compat.file_rules import judge_binaries
 from stackops.compat.judge import like_nodes
 from stackops.compat.node import Gpu, Node
+from stackops.compat.targets import GpuCode
 from stackops.report.record import Report, Section
 
 _FIT_WORDS = {

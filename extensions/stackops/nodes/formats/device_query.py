@@ -1,4 +1,4 @@
-"""The CUDA samples' deviceQuery and deviceQueryDrv."""
+"""The CUDA samples' deviceQuery and deviceQueryDrv, and the same facts in CuPy's show_config."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ _CAPABILITY = (
     r"Capability Major/Minor version number: ?([0-9]{1,2})\.([0-9])\b"
     r"|Major revision number: ?([0-9]{1,2})\s(?:CUDA Capability )?Minor revision number: ?([0-9])\b"
 )
+_OF_CUPY = r"Name : ([^\n]{1,100})\nDevice [0-9]{1,3} Compute Capability : ([0-9]{1,2})([0-9])\b"
 _DRIVER = rf"CUDA Driver Version(?: / Runtime Version:?| =|:) ?({CUDA})"
 
 
@@ -35,7 +36,11 @@ def read(text: str, evidence: Evidence) -> None:
         gpus = [
             Sighting(name) for name in re.findall(r", Device[0-9]{1,3} = ([^,\n]{1,100})", text)
         ]
+    if not gpus:
+        gpus = [Sighting(name, cc=f"{a}.{b}") for name, a, b in re.findall(_OF_CUPY, text)]
     evidence.add_running(gpus)
+    if packed := re.search(r"CUDA Driver Version : ([0-9]{1,2})0([0-9])0\b", text):
+        evidence.offer("driver_cuda", f"{packed[1]}.{packed[2]}")
     if (versions := re.findall(_DRIVER, text)) and not versions[-1].startswith("0"):
         major, minor = versions[-1].split(".")
         # Samples before CUDA 4 print 3.2 as 3.20.

@@ -10,15 +10,20 @@ from stackops.nodes.ticket.messages import line_at, quote
 _EXCEPTION = r"\b\w{0,60}(?:Error|Exception)(?:[:(]|'>|$| Traceback)"
 _RAISED = r"[| ]*[\w.]{0,200}(?:Error|Exception): "
 _CERTAIN = (
-    rf"{_EXCEPTION}|\b(?:error|ERROR|[Ff]atal|FATAL|FAILED|FAIL|Abort|ABORT|PANIC)\b(?! :|[-=/_.]\w)"
-    r"|\b(?:fatal|error) :|Traceback \(most recent|terminate called|Segmentation fault|Bus error|Illegal instruction"
-    r"|core dumped|\bAborted\b|\bKilled\b|Floating point exception|\bSIG(?:SEGV|ABRT|BUS|ILL|KILL|FPE)\b"
+    rf"{_EXCEPTION}|\b(?:error|ERROR|[Ff]atal|FATAL|FAILED|FAIL|Abort|ABORT|PANIC)\b(?! :"
+    rf"|[-=/_.]\w)"
+    r"|\b(?:fatal|error) :|Traceback \(most recent|terminate called|Segmentation fault|Bus error"
+    r"|Illegal instruction"
+    r"|core dumped|\bAborted\b|\bKilled\b|Floating point exception|\bSIG(?:SEGV|ABRT|BUS|ILL|KILL"
+    r"|FPE)\b"
     r"|\b(?:cannot be|can't be|is not|isn't|not) (?:loaded|available|found|detected|supported)\b"
-    r"|(?:NCCL|UCX) WARN|MPI_ABORT|MPI_ERR_|BAD TERMINATION|CANCELLED|oom.kill|[Ee]xited (?:with|on) "
+    r"|(?:NCCL|UCX) WARN|MPI_ABORT|MPI_ERR_|BAD TERMINATION|CANCELLED|oom.kill|[Ee]xited (?:with"
+    r"|on) "
     r"|undefined (?:symbol|reference)|[Aa]ssertion .{0,200} failed|command not found|=> not found"
     r"|No such file or directory|Permission denied|\bCU[A-Z]{2,8}_(?:STATUS|ERROR)_(?!SUCCESS)"
     r"|\bcudaError[A-Z]|^\[?[EF][0-9]{0,4} [\w:]|: [EF] [\w/]{1,200}\.cc:|Result = FAIL"
-    r"|\b(?:[Ff]ailed|[Ff]ailure|Cannot|Could not(?! collect)|Couldn't|Unable to|[Tt]imed out)\b(?! :)"
+    r"|\b(?:[Ff]ailed|[Ff]ailure|Cannot|Could not(?! collect)|Couldn't|Can't|Unable to"
+    r"|[Tt]imed out)\b(?! :)"
 )
 #: These follow from another failure, which is the one to quote.
 _AFTERMATH = r"Traceback|ChildFailed|srun: |[Ee]xit|FAILED|make|During handling|MPI_ABORT|SIGTERM"
@@ -36,12 +41,16 @@ _INFORMS = r"\b(?:INFO|DEBUG)\b|^\[?I[0-9]{0,4} |: I [\w/]{1,200}\.cc:"
 _WARNS = r"Warning|WARNING|\bwarning\b|^\[?W[0-9]{0,4} |: W [\w/]{1,200}\.cc:"
 _OF_GPUS = r"(?i)cuda|cudnn|cublas|nccl|gpu|nvrtc|nvml"
 #: In a sentence, these words announce an error, and are none.
-_PROSE = r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Tt]his|[Tt]hese|following|same|get|gets|got|[Aa]n|[Tt]he) (?:\w+ ){0,3}error"
+_PROSE = (
+    r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Tt]his|[Tt]hese|following|same|get|gets|got|[Aa]n"
+    r"|[Tt]he) (?:\w+ ){0,3}error"
+)
 _COMPLAINT = (
     r"(?i)(?<!nothing )(?<!not )(?<!n't )(?<!never )(?<!no )(?<!longer )\b(?:hangs?|hanging|hung"
     r"|freezes?|frozen|stuck|stalls?|deadlocks?|crash(?:es|ed|ing)?|dies|died|seg ?faults?|aborts"
-    r"|fails|failing|killed|stopped working|wrong results?|nans?|(?:runs?|running) (?:only )?on"
-    r" (?:the )?cpu|\w*(?:n't|not|unable to) (?:work|run|start|finish|compil|build|import"
+    r"|unable to|cannot|could not(?! collect)|fails|failing|killed|stopped working|wrong results?"
+    r"|nans?|(?:runs?|running) (?:only )?on"
+    r" (?:the )?cpu|\w*(?:n't|not) (?:work|run|start|finish|compil|build|import"
     r"|(?:us|see|find|detect|recogni[sz]|access)\w* (?:\w+ ){0,2}(?:gpu|cuda))\w*)\b"
 )
 _MOST = 5

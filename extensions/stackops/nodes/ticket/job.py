@@ -18,13 +18,16 @@ _REQUESTS = {
 _ASKS_FOR_GPU = (
     r"--gres[= ]+['\"]?\S{0,80}?(?:gpu|shard|mps)(?!\S{0,40}:0\b)|--gpus\S{0,12}[= ]+(?!0\b|all\b)"
     r"|(?:SBATCH|srun|salloc|sbatch)\b[^\n]{0,400}? -G ?\w|\bn?gpus?(?:_\w{1,12})?=[1-9]|BSUB +-gpu"
-    r"|-l +(?:\S{0,200},)?(?:gpu|rt_[A-Z]|[ahv]100)|gres/gpu|SLURM_(?:JOB_GPUS|STEP_GPUS|GPUS\w*)=\w"
+    r"|-l +(?:\S{0,200},)?(?:gpu|rt_[A-Z]|[ahv]100)|gres/gpu|SLURM_(?:JOB_GPUS|STEP_GPUS"
+    r"|GPUS\w*)=\w"
 )
 _CONTAINER = (
     r"\b(singularity|apptainer|docker|podman) (?:-\S+ ){0,3}(?:exec|run|shell|instance start)\b"
     r"((?:[^\n]{0,2000}\\ ?\n){0,60}[^\n]{0,2000})"
 )
-_PASSES_GPU = r"--nv|--gpus|--rocm|nvidia|\$\{?\w*(?:OPT|ARG|FLAG|opt|arg|flag)"
+_PASSES_GPU = (
+    r"--nv|--gpus|--rocm|--(?:runtime|device)[= ]\S*nvidia|\$\{?\w*(?:OPT|ARG|FLAG|opt|arg|flag)"
+)
 _VISIBLE = r"(?m)\bCUDA_VISIBLE_DEVICES(?:['\"]\])?(?:=| = )(['\"]?)([\w,/-]{0,400})\1(?:$| )"
 _LOGIN = r"(?m)^[^\n]{0,80}?[\w.-]@([\w.-]{1,64})[ :][^\n$#]{0,200}[$#] +(?:python|nvidia-smi|\./)"
 _MEMLOCK = (
@@ -32,7 +35,7 @@ _MEMLOCK = (
     r"|Max locked memory +(\w+) +\w+ +bytes|[Mm]emlock limit: +(\w+)"
 )
 _NCCL_HOST = r"(?<![\w.-])([\w.-]{1,64}):[0-9]{1,8}:[0-9]{1,8} \[[0-9]{1,3}\] "
-_FABRIC = r"Using network (?!Socket)|NET/(?:IB|OFI|UCX)\w* ?: Using \[|via NET/(?!Socket)"
+_FABRIC = r"Using network (?!Socket)|NET/(?:IB|OFI|UCX)\w* ?: Using \[[0-9]|via NET/(?!Socket)"
 
 
 def _scheduler(script: str) -> str | None:
@@ -47,13 +50,7 @@ def _container_without_gpu(text: str) -> str | None:
     if inside := re.search(r"stackops job: in a container of (\w+), without the driver", text):
         return inside[1]
     starts = [m for m in re.finditer(_CONTAINER, text) if not m[0].startswith("docker exec")]
-    passes = any(
-        re.search(
-            _PASSES_GPU,
-            each[2].partition("/")[0] if "docker" in each[1] and "--" not in each[2] else each[2],
-        )
-        for each in starts
-    )
+    passes = any(re.search(_PASSES_GPU, each[2]) for each in starts)
     by_variable = re.search(r"(?:APPTAINER|SINGULARITY)_NV=|nvidia-docker|--nv\b", text)
     return starts[0][1] if starts and not passes and not by_variable else None
 

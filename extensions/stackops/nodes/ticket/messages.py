@@ -57,6 +57,7 @@ def known_messages(text: str, facts: Facts) -> list[Message]:
     """In the order of the tables. A mail program may have wrapped a message at any space."""
     flowing = text.replace("\n", " ")
     rows = [row for row in facts.rows("signatures") if row["text"] in flowing]
+    rows = [row for row in rows if not any(each in flowing for each in row.get("unless", ()))]
     harmless = [row["text"] for row in rows if row["status"] == "ok"]
     found = [
         message
@@ -65,7 +66,13 @@ def known_messages(text: str, facts: Facts) -> list[Message]:
     ]
     taken = {row["text"] for row in rows}
     for row in (r for r in cuda_errors_in(text, facts, pasted=True) if r.get("text") not in taken):
-        marks = (row.get("text"), row["runtime"], row.get("driver_api"), "cudaGetDeviceCount")
+        marks = (
+            row.get("text"),
+            row["runtime"],
+            row.get("driver_api"),
+            "cudaGetDeviceCount",
+            row["code"],
+        )
         places = (flowing.find(mark) for mark in marks if mark)
         found.append(Message(row["runtime"], quote(text, next(p for p in places if p >= 0))))
     return found

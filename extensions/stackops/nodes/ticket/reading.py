@@ -17,15 +17,20 @@ _RANK = (
     r"(?m)^(?:[0-9]{1,5}: |\[(?:rank|default)[0-9]{1,5}\]: ?|\[[0-9]{1,6},[0-9]{1,6}\]<std\w{3}>: ?"
     r"|\(\w{1,40} pid=[0-9]{1,8}[^)\n]{0,40}\) |\[[0-9]{1,5}\] (?=\S))+ *"
 )
+#: Some copies of collect_env align their colons.
+_ALIGNED = (
+    r"(?m)^(PyTorch version|\w+ used to build PyTorch|Is CUDA available|CUDA runtime version) : "
+)
 _FAILED_SAMPLE = r"(?:cudaGetDeviceCount|cuInit\(0\)) returned [0-9]+\n-> .*|Result = FAIL"
 _CUDA_STARTED = (
-    r"Is CUDA available: True|is_available\(\)\)?(?:\n| ?[:=] ?)True|CUDA out of memory"
+    r"Is CUDA available: (?:True|Yes)|is_available\(\)\)?(?:\n| ?[:=] ?)True|CUDA out of memory"
     r"|device-side assert triggered|PhysicalDevice\(name='/physical_device:GPU|Init COMPLETE"
     r"|\[(?:Cuda|Gpu)Device\(id=|Created device /job:\S+GPU"
 )
 _OF_PYTHON = r"Traceback \(most|[a-z]Error: |\.py\b|-packages/|tensorflow"
 _GPU_OF_TORCH = (
-    r"(?m)GPU ?[0-9]{1,2} ([^\n]{1,80}) which is of (?:cuda capability|compute capability \(CC\)) ([0-9]+)\.([0-9])"
+    r"(?m)GPU ?[0-9]{1,2} ([^\n]{1,80}) which is of (?:cuda capability"
+    r"|compute capability \(CC\)) ([0-9]+)\.([0-9])"
     r"|([\w -]{1,80}) with CUDA capability sm_([0-9]{1,2})([0-9])\b"
 )
 
@@ -52,7 +57,7 @@ def read(pasted: Sequence[str], nvcc: Nvcc | None, facts: Facts) -> Ticket | Non
     """None if the texts show nothing beyond the node. They have been through `paste.plain`."""
     script = paste.unescaped(paste.condensed("\n".join(pasted)))
     text = paste.without_tabs(paste.unquoted(script))
-    text = _without_cured_samples(re.sub(_RANK, "", text))
+    text = _without_cured_samples(re.sub(_ALIGNED, r"\1: ", re.sub(_RANK, "", text)))
     found = {each: row_of(each, facts) for each in messages.known_messages(text, facts)}
     harmless = [row["text"] for row in found.values() if row["status"] == "ok"]
     known = [row.get("text") or row["runtime"] for row in found.values() if row["status"] != "ok"]

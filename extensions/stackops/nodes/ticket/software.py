@@ -9,25 +9,13 @@ from stackops.compat import frameworks
 from stackops.compat.facts import Facts
 from stackops.compat.node import Nvcc
 from stackops.compat.software import Framework, Package, Software
+from stackops.nodes.ticket.packages import packages_in
 
-_NAME = (
-    r"(?:py)?torch(?:vision|audio|[-_][a-z]{1,20})?|nvidia[-_][a-z_-]{1,40}(?:cu[0-9]{2})?"
-    r"|cupy(?:[-_]cuda[0-9]{2,3}x?)?|jax(?:lib|[-_]cuda[0-9]{2}[-_](?:plugin|pjrt))?|xformers"
-    r"|tensorflow(?:[-_][cg]pu)?|tf[-_]nightly|cudatoolkit|cuda[-_](?:version|cudart)|cudnn|cpuonly"
-)
-_VERSION = r"v?([0-9]{1,4}(?:\.[0-9]{1,8}){1,4})(?:[.]?(?:a|b|rc|dev|post)[0-9]{1,10})?(?:\+([\w.]{1,60}))?"
-#: A line of pip list, pip freeze, conda list, conda's YAML, collect_env or a framework's report.
-_LISTED = (
-    rf"(?im)^(?:- |\[(?:pip3?|conda)\] )?({_NAME})(?:==?| |: |(?:\.__version__| version) ?[:=] ?)"
-    rf"['\"]?{_VERSION}['\"]?(?:[= ]([\w.]*[a-z_][\w.]*|[0-9])(?: [\w./:-]+)?)?$"
-)
-#: The same in a command, a file name or a sentence.
-_MENTIONED = (
-    rf"(?i)(?<![\w/.-])({_NAME})(?:\[[\w,-]{{1,40}}\])?(?:==?|[ -]|:? version:? |: ){_VERSION}"
-)
-_OF_REPORTS = {"pytorch": "torch"}
 _SEEN_IN_USE = {
-    "torch": r"/torch/|torch\.[a-z_]|import torch|c10::|PyTorch|ProcessGroupNCCL|TORCH_USE|torchrun",
+    "torch": (
+        r"/torch/|torch\.[a-z_]|import torch|c10::|PyTorch|ProcessGroupNCCL|TORCH_USE"
+        r"|torchrun"
+    ),
     "tensorflow": r"tensorflow/|import tensorflow|\btf\.|TensorFlow|local_xla",
     "jax": r"/jax(?:lib|_plugins)?/|import jax|\bjax\.|jaxlib|xla_bridge|XlaRuntimeError|JAX",
     "cupy": r"/cupy/|import cupy|\bcupy(?:_backends|\.)|CuPy",
@@ -39,86 +27,17 @@ _LIBRARY_PATH = (
 )
 
 
-def _package(name: str, version: str, local: str, build: str, conda: bool) -> Package:
-    name = name.lower().replace("_", "-")
-    by_conda = (build and not build.startswith("pypi")) or (conda and not local)
-    name = name if by_conda else _OF_REPORTS.get(name, name)
-    return Package(name, version, build if by_conda else local, "conda" if by_conda else "pip")
-
-
-def _mentioned(text: str) -> Iterator[Package]:
-    """Only what the ticket names in one version. pip's complaints name those that are absent."""
-    found: dict[str, set[Package]] = {}
-    for each in re.finditer(_MENTIONED, text):
-        line = text[max(each.start() - 300, 0) : each.end() + 300]
-        before, after = (
-            line[: min(each.start(), 300)].rpartition("\n")[2],
-            text[each.end() :][:200].partition("\n")[0],
-        )
-        if not re.search(
-            r"(?i)requires|uninstall|found existing|compiled|module |not find", before
-        ):
-            package = _package(each[1], each[2], each[3] or "", "", "conda " in before)
-            index = (
-                re.search(r"/whl/(cu[0-9]+|cpu)\b", after)
-                if package.name.startswith("torch")
-                else None
-            )
-            package = package._replace(build=index[1]) if index and not package.build else package
-            found.setdefault(package.name, set()).add(package)
-    for alike in found.values():
-        if len({each.version for each in alike}) == 1 and len({p.build for p in alike} - {""}) < 2:
-            yield max(alike)
-
-
-def _packages(text: str) -> list[Package]:
-    found = {each.name: each for each in _mentioned(text)}
-    for name in re.findall(r"(?<![\w-])cupy[-_]cuda[0-9]{2,3}x?\b", text)[:1]:
-        found.setdefault(name.replace("_", "-"), Package(name.replace("_", "-")))
-    listed: dict[str, Package] = {}
-    for line in re.finditer(_LISTED, text):
-        package = _package(line[1], line[2], line[3] or "", line[4] or "", conda=False)
-        earlier = listed.get(package.name)
-        # pip does not show the local version of a wheel that has it only in its own files.
-        if not earlier or package.build or earlier.version != package.version:
-            listed[package.name] = package
-    # What a user has tried to install says less than what is there.
-    for family in ("cupy", "torch", "pytorch") if listed else ():
-        if any(name.startswith(family) for name in listed):
-            found = {
-                name: each
-                for name, each in found.items()
-                if not name.startswith(family)
-                or (
-                    name in listed
-                    and listed[name].version == each.version
-                    and each.build
-                    and not listed[name].build
-                )
-            }
-    merged = {
-        **found,
-        **{
-            n: p
-            for n, p in listed.items()
-            if p.build or not (n in found and found[n].build and found[n].version == p.version)
-        },
-    }
-    if re.search(r"conda (?:install|create) [^\n]{0,200}\bpytorch\b(?![=-])", text):
-        is_known = merged.keys() & {"torch", "pytorch"}
-        merged.update({} if is_known else {"pytorch": Package("pytorch", installer="conda")})
-    return list(merged.values())
-
-
 def _as_torch_reports(torch: Framework | None, text: str, facts: Facts) -> Framework | None:
     """What PyTorch says of its own build outranks its name and the table."""
     built = re.findall(
-        r"CUDA used to build PyTorch: (\w[\w. ]{0,20})|torch\.version\.cuda\)?(?: ?[:=] ?|\n)'?([\w.]+)",
+        r"CUDA used to build PyTorch: (\w[\w. ]{0,20})|torch\.version\.cuda\)?(?: ?[:=] ?"
+        r"|\n)'?([\w.]+)",
         text,
     )
     said = "".join(built[-1]) if built else ""
     targets = re.search(
-        r"supports CUDA capabilities ((?:(?:sm|compute)_\w+\s?)+)|get_arch_list\(\)\)?\n\[([^\]]{1,400})\]",
+        r"supports CUDA capabilities ((?:(?:sm|compute)_\w+\s?)+)"
+        r"|get_arch_list\(\)\)?\n\[([^\]]{1,400})\]",
         text,
     )
     span = re.search(r"supported by this version of PyTorch is\s\(?([0-9.]+)\)?", text)
@@ -174,11 +93,7 @@ def frameworks_in_use(text: str) -> tuple[str, ...]:
 
 
 def read(text: str, nvcc: Nvcc | None, facts: Facts) -> Software:
-    packages = (
-        _packages(text)
-        if re.search(r"(?i)torch|cupy|jax|tensorflow|nvidia[-_]|cud[an]", text)
-        else []
-    )
+    packages = packages_in(text)
     machine = "aarch64" if "aarch64" in text and "x86_64" not in text else None
     found = frameworks.frameworks_in(packages, machine, facts)
     torch = next((each for each in found if each.name == "torch"), None)
