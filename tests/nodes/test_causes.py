@@ -56,7 +56,6 @@ TICKETS = {
         a100() + "\tlibcuda.so (libc6,x86-64) => /usr/local/cuda/lib64/stubs/libcuda.so\n",
         a100() + "\tlibcuda.so.1 (libc6) => /opt/stubs/libcuda.so.1\n" + ldconfig(HOST),
         a100() + ldconfig(HOST, "/usr/local/cuda-11.8/compat"),
-        a100() + "Cuda compilation tools, release 10.1, V10.1.243\n",
         a100() + "if (status == cudaErrorNoDevice) return 1;\n",
         a100() + lspci("GK208B [GeForce GT 710]", "01:00.0"),
         a100() + OMPI + SMCUDA,
@@ -67,6 +66,7 @@ TICKETS = {
         QUERY,
         xml(state="Completed", status="NVML_SUCCESS"),
     ],
+    "ok harmless-message supported": [a100() + "Cuda compilation tools, release 10.1, V10.1.243\n"],
     "fail driver-not-loaded": [
         NO_DRIVER,
         NO_DRIVER.replace(" with the ", "\nwith the ").replace("'", "’"),

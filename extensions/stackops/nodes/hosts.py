@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
 from stackops.base import ranges
@@ -94,10 +94,16 @@ def _hosts_with_gpu_output(text: str) -> set[str]:
     return {word for word in found if not re.fullmatch(_LABELS, word)}
 
 
-def unlabelled(text: str) -> str:
-    """The part of a parallel shell's output that belongs to no host."""
+def unlabelled(text: str, names: Collection[str] | None = None) -> str:
+    """The part of a parallel shell's output that belongs to no host, or to none of `names`."""
     before_blocks, *blocks = re.split(_BLOCK, text, maxsplit=1) if "-" * 10 in text else [text]
-    return before_blocks if blocks else "\n".join(line for host, line in _lines(text) if not host)
+    if blocks:
+        return before_blocks
+    return "\n".join(
+        f"{host}: {line}" if host else line
+        for host, line in _lines(text)
+        if not host or (names is not None and host not in names and host.isalpha())
+    )
 
 
 def asked(text: str) -> list[str]:

@@ -34,6 +34,7 @@ _STARTS = {
     "module": r"NVRM version",
     "error": r"Failed to initialize NVML|NVIDIA-SMI has failed|No devices were found",
 }
+_IN_A_START = ("SMI", "|", "nvidia_smi", "GPU 0: ", "Device 0", "NVRM", "NVML", "No devices")
 _DRIVER_DOWN = {Sign.NO_DRIVER, Sign.VERSION_MISMATCH, Sign.NO_DEVICES, Sign.SMI_FAILED}
 _FAULTS = {
     *_DRIVER_DOWN,
@@ -130,7 +131,8 @@ def _outputs(texts: Sequence[str]) -> Iterator[tuple[str, int, str | None, str]]
             command = stretch.partition("\n")[0].rpartition("$")[2]
             if re.search(_RUNS_ELSEWHERE, command):
                 host = None
-            marks = list(starts.finditer(stretch))
+            has_any = any(word in stretch for word in _IN_A_START)
+            marks = list(starts.finditer(stretch)) if has_any else []
             lines = [stretch.rfind("\n", 0, mark.start()) + 1 for mark in marks]
             for mark, start, end in zip(marks, lines, [*lines[1:], None]):
                 yield str(mark.lastgroup), file, host, stretch[start:end]

@@ -131,8 +131,11 @@ def _unplaced_failure(text: str, nodes: Sequence[Node], facts: Facts) -> list[No
     if any(node.unreachable or (node.ticket and node.ticket.failures) for node in nodes):
         return []
     rest = "".join(part for is_report, part in collector.reports_and_rest(text) if not is_report)
-    ticket = parse.read_ticket(Evidence(pasted=[hosts.unlabelled(rest)]), facts)
-    return [Node(_NO_HOST, ticket=ticket)] if ticket and ticket.shows_error else []
+    rest = hosts.unlabelled(rest, {node.name for node in nodes})
+    ticket = parse.read_ticket(Evidence(pasted=[rest]), facts)
+    placed = {message for node in nodes if node.ticket for message in node.ticket.messages}
+    is_lost = ticket and (ticket.failures or not placed.issuperset(ticket.messages))
+    return [Node(_NO_HOST, ticket=ticket)] if is_lost else []
 
 
 def nodes_in(name: str, texts: dict[str, str], facts: Facts, keep_name: bool) -> list[Node]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from stackops.compat.facts import Facts
 from stackops.compat.message_rules import NOT_STARTED, row_of
 from stackops.compat.node import Nvcc
+from stackops.compat.software import TITLES
 from stackops.compat.ticket import Message, Ticket
 from stackops.nodes import paste
 from stackops.nodes.ticket import failures, job, messages, software
@@ -21,6 +22,7 @@ _RANK = (
 _ALIGNED = (
     r"(?m)^(PyTorch version|\w+ used to build PyTorch|Is CUDA available|CUDA runtime version) : "
 )
+_END = 512 * 1024
 _FAILED_SAMPLE = r"(?:cudaGetDeviceCount|cuInit\(0\)) returned [0-9]+\n-> .*|Result = FAIL"
 _CUDA_STARTED = (
     r"Is CUDA available: (?:True|Yes)|is_available\(\)\)?(?:\n| ?[:=] ?)True|CUDA out of memory"
@@ -39,6 +41,11 @@ def _without_cured_samples(text: str) -> str:
     """A sample that passes afterwards shows that its own error was cured, and no other."""
     before, passed, after = text.rpartition("Result = PASS")
     return re.sub(_FAILED_SAMPLE, "", before) + passed + after
+
+
+def _ends(text: str) -> str:
+    """Errors are looked for in all of a text, and their circumstances at its start and end."""
+    return text if len(text) <= 2 * _END else f"{text[:_END]}\n{text[-_END:]}"
 
 
 def _gpus(text: str) -> Iterator[tuple[str, str]]:
@@ -63,17 +70,20 @@ def read(pasted: Sequence[str], nvcc: Nvcc | None, facts: Facts) -> Ticket | Non
     known = [row.get("text") or row["runtime"] for row in found.values() if row["status"] != "ok"]
     if started := bool(re.search(_CUDA_STARTED, text)):
         found = {each: row for each, row in found.items() if not row.get("unless_started")}
+    ends = _ends(text)
+    speakers = {row["from"] for row in found.values()}
     ticket = Ticket(
-        software=software.read(text, nvcc, facts),
-        job=job.read(script, text),
+        software=software.read(ends, nvcc, facts),
+        job=job.read(_ends(script), ends),
         messages=tuple(found),
         failures=failures.failures(text, known, harmless),
-        complaint=failures.complaint(text, harmless),
-        in_use=software.frameworks_in_use(text),
-        is_python=bool(re.search(_OF_PYTHON, text)),
+        complaint=failures.complaint(ends, harmless),
+        in_use=software.frameworks_in_use(ends)
+        or tuple(n for n, title in TITLES.items() if title in speakers),
+        is_python=bool(re.search(_OF_PYTHON, ends)),
         # A ticket may compare a run that works with one that does not.
         cuda_started=started and not any(row.get("rule") in NOT_STARTED for row in found.values()),
-        gpus=tuple(dict.fromkeys(_gpus(text)))[:8],
+        gpus=tuple(dict.fromkeys(_gpus(ends)))[:8],
         driver_cuda=_driver_cuda(list(found)),
     )
     return None if ticket == Ticket() else ticket

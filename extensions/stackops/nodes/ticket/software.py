@@ -13,7 +13,7 @@ from stackops.nodes.ticket.packages import packages_in
 
 _SEEN_IN_USE = {
     "torch": (
-        r"/torch/|torch\.[a-z_]|import torch|c10::|PyTorch|ProcessGroupNCCL|TORCH_USE"
+        r"/torch/|torch\.[A-Za-z_]|import torch|c10::|PyTorch|ProcessGroupNCCL|TORCH_USE"
         r"|torchrun"
     ),
     "tensorflow": r"tensorflow/|import tensorflow|\btf\.|TensorFlow|local_xla",
