@@ -7,6 +7,7 @@ read here. The tests compare the result with pyelftools.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from struct import Struct
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ MAGIC = b"\x7fELF"
 CUDA_MACHINE = 190
 
 _NO_BITS, _DYNAMIC = 8, 6
-_NEEDED, _RPATH, _RUNPATH = 1, 15, 29
+_NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
+_MACHINES = {21: "ppc64le", 62: "x86_64", 183: "aarch64"}
 _EXTENDED_INDEX = 0xFFFF
 _MOST_TABLE_BYTES = 64 << 20
 _LONGEST_STRING = 1 << 16
@@ -94,19 +96,35 @@ class Elf:
                 return text.decode(errors="surrogateescape")
         raise Damaged("is damaged: a name in its dynamic section has no end")
 
+    @cached_property
+    def _dynamic(self) -> dict[int, list[str]]:
+        found: dict[int, list[str]] = {_NEEDED: [], _RPATH: [], _RUNPATH: [], _SONAME: []}
+        for section in [each for each in self.sections if each.kind == _DYNAMIC][:1]:
+            size = section.size - section.size % self._dynamic_entry.size
+            strings = self._section(section.link)
+            table = self._table(section.offset, size, "the dynamic section")
+            for tag, value in self._dynamic_entry.iter_unpack(table):
+                if tag == 0:
+                    break
+                if tag in found:
+                    text = self._string(strings, value)
+                    found[tag] += text.split(":") if tag in (_RPATH, _RUNPATH) else [text]
+        return found
+
     def linkage(self) -> Linkage:
-        section = next((each for each in self.sections if each.kind == _DYNAMIC), None)
-        if section is None:
-            return Linkage()
-        size = section.size - section.size % self._dynamic_entry.size
-        strings = self._section(section.link)
-        found: dict[int, list[str]] = {_NEEDED: [], _RPATH: [], _RUNPATH: []}
-        for tag, value in self._dynamic_entry.iter_unpack(
-            self._table(section.offset, size, "the dynamic section")
-        ):
-            if tag == 0:
-                break
-            if tag in found:
-                text = self._string(strings, value)
-                found[tag] += [text] if tag == _NEEDED else text.split(":")
-        return Linkage(*map(tuple, found.values()))
+        return Linkage(*(tuple(self._dynamic[tag]) for tag in (_NEEDED, _RPATH, _RUNPATH)))
+
+    @property
+    def soname(self) -> str | None:
+        return next(iter(self._dynamic[_SONAME]), None)
+
+    @property
+    def cpu(self) -> str | None:
+        """None for a GPU's own code."""
+        is_gpu = self.machine == CUDA_MACHINE
+        return None if is_gpu else _MACHINES.get(self.machine, f"ELF machine {self.machine}")
+
+    def dynamic_names(self) -> bytes:
+        """The names of the symbols and versions that it has or needs, each ended by a zero."""
+        tables = self.contents(".dynstr") if self.sections else ()
+        return b"".join(table.peek(0, _MOST_TABLE_BYTES) for table in tables)

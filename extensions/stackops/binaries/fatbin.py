@@ -5,11 +5,11 @@ A section holds containers, and a container holds one entry for each target of o
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from struct import Struct
 
 from stackops.binaries.span import Damaged, Span
-from stackops.compat.targets import Target
+from stackops.compat.targets import GpuCode, Target
 
 MAGIC = b"\x50\xed\x55\xba"
 
@@ -21,11 +21,17 @@ _MEMBER_COUNT = Struct("<I")
 _COUNT_AT, _MEMBERS_AT = 64, 72
 _PTX, _MACHINE_CODE, _GROUP = 1, 2, 256
 _A_TARGET, _F_TARGET = 0x100000, 0x200000
+_COMPRESSED = 0x2000 | 0x8000
+_FULL_SIZE, _FULL_SIZE_AT = Struct("<Q"), 56
+#: nvcc 12.9 and 13.0 write at most 2,248 and 68 bytes for no kernel, and 2,856 and 93 for one.
+_MOST_EMPTY_BYTES = {_MACHINE_CODE: 2300, _PTX: 80}
 _HEAD = _CONTAINER.size + _ENTRY.size
 _CHUNK = 1 << 20
 
 #: What differs between targets: kind, minor and major version, architecture, flags.
 _Kind = tuple[int, ...]
+#: Its entries, and whether they have a kernel.
+_Container = tuple[tuple[_Kind, ...], bool]
 
 
 def _members(group: Span) -> Iterator[_Kind]:
@@ -39,8 +45,18 @@ def _members(group: Span) -> Iterator[_Kind]:
         yield (member[0], *member[3:])
 
 
-def _read_container(span: Span, offset: int, head: bytes, kinds: set[_Kind]) -> int:
-    """Add the kinds in the container that begins with `head`, and return where it ends.
+def _is_empty(entry: Span, kind: int, header_size: int, flags: int) -> bool:
+    """Whether a small entry has no kernel. Of a compressed one, only its size can tell."""
+    if flags & _COMPRESSED:
+        (size,) = entry.unpack(_FULL_SIZE, _FULL_SIZE_AT, "an entry of GPU code")
+        return bool(0 < size <= _MOST_EMPTY_BYTES.get(kind, 0))
+    payload = entry.peek(header_size, entry.size)
+    is_code = payload.startswith(b"\x7fELF") or b".target" in payload
+    return is_code and b".text." not in payload and b".entry" not in payload
+
+
+def _read_container(span: Span, offset: int, head: bytes, found: set[_Container]) -> int:
+    """Add the container that begins with `head`, and return where it ends.
 
     A large library has thousands of one entry each, so `head` holds the first entry's header too.
     """
@@ -51,6 +67,8 @@ def _read_container(span: Span, offset: int, head: bytes, kinds: set[_Kind]) -> 
     end = offset + size
     if start < _CONTAINER.size or end > span.size:
         raise Damaged("is truncated or damaged: a container of GPU code has an impossible size")
+    kinds: list[_Kind] = []
+    has_kernels = False
     while offset < end:
         if len(header) < _ENTRY.size:
             header = span.read(offset, _ENTRY.size, "an entry of GPU code")
@@ -58,10 +76,16 @@ def _read_container(span: Span, offset: int, head: bytes, kinds: set[_Kind]) -> 
         if header_size < _ENTRY.size or offset + header_size + payload_size > end:
             raise Damaged("is damaged: an entry of GPU code has an impossible size")
         if kind == _GROUP:
-            kinds.update(_members(span.part(offset, header_size, "a group of GPU code")))
+            kinds += _members(span.part(offset, header_size, "a group of GPU code"))
         else:
-            kinds.add((kind, minor, major, number, flags))
+            kinds.append((kind, minor, major, number, flags))
+        if kind == _GROUP or payload_size > _MOST_EMPTY_BYTES[_MACHINE_CODE] or header_size < 64:
+            has_kernels = True
+        elif not has_kernels:
+            entry = span.part(offset, header_size + payload_size, "an entry of GPU code")
+            has_kernels = not _is_empty(entry, kind, header_size, flags)
         header, offset = b"", offset + header_size + payload_size
+    found.add((tuple(kinds), has_kernels))
     return int(end)
 
 
@@ -74,7 +98,7 @@ def _after_padding(span: Span, offset: int) -> int:
     return span.size
 
 
-def _targets(kinds: set[_Kind]) -> set[Target]:
+def _targets(kinds: Iterable[_Kind]) -> frozenset[Target]:
     targets = set()
     for kind, minor, major, number, flags in kinds:
         if kind in (_PTX, _MACHINE_CODE):
@@ -82,28 +106,36 @@ def _targets(kinds: set[_Kind]) -> set[Target]:
                 raise Damaged(f"is damaged: it names the GPU architecture {number}")
             suffix = "a" if flags & _A_TARGET else "f" if flags & _F_TARGET else ""
             targets.add(Target(number, suffix, f"{major}.{minor}" if kind == _PTX else ""))
-    return targets
+    return frozenset(targets)
 
 
-def read_section(section: Span) -> set[Target]:
-    kinds: set[_Kind] = set()
+def _code(found: set[_Container]) -> GpuCode:
+    parts = (_targets(kinds) for kinds, has_kernels in found if has_kernels)
+    every = _targets({kind for kinds, _ in found for kind in kinds})
+    return GpuCode(every, frozenset(filter(None, parts)))
+
+
+def read_section(section: Span) -> GpuCode:
+    containers: set[_Container] = set()
     offset = 0
     while head := section.peek(offset, _HEAD):
         if head[0]:
-            offset = _read_container(section, offset, head, kinds)
+            offset = _read_container(section, offset, head, containers)
         else:
             offset = _after_padding(section, offset)
-    return _targets(kinds)
+    return _code(containers)
 
 
-def search(span: Span) -> set[Target]:
+def search(span: Span) -> GpuCode:
     """Look for containers in a file that has no section table to point at them."""
-    kinds: set[_Kind] = set()
+    containers: set[_Container] = set()
     offset = 0
     while offset < span.size:
         found = span.peek(offset, _CHUNK + len(_SIGNATURE)).find(_SIGNATURE)
         if found < 0:
             offset += _CHUNK
         else:
-            offset = _read_container(span, offset + found, span.peek(offset + found, _HEAD), kinds)
-    return _targets(kinds)
+            offset = _read_container(
+                span, offset + found, span.peek(offset + found, _HEAD), containers
+            )
+    return _code(containers)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import or_
 
 from stackops.binaries import elf, fatbin
 from stackops.binaries.span import Damaged, Span
@@ -12,7 +14,7 @@ from stackops.compat.targets import GpuCode, Target
 HEAD_BYTES = 8
 _ARCHIVE, _THIN_ARCHIVE = b"!<arch>\n", b"!<thin>\n"
 _MEMBER_HEADER = 60
-_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 _PTX_HEAD = 1 << 14
 
 
@@ -33,13 +35,17 @@ def _cubin(file: elf.Elf) -> Target:
     return Target(number, "a" if specific and number >= 90 else "")
 
 
-def _targets_in_elf(span: Span) -> set[Target]:
+def _joined(codes: Iterable[GpuCode]) -> GpuCode:
+    return reduce(or_, codes, GpuCode())
+
+
+def _code_in_elf(span: Span) -> GpuCode:
     file = elf.Elf(span)
     if file.machine == elf.CUDA_MACHINE:
-        return {_cubin(file)}
+        return GpuCode(frozenset([_cubin(file)]))
     if not file.sections:
         return fatbin.search(span)
-    return {target for part in file.contents(*_SECTIONS) for target in fatbin.read_section(part)}
+    return _joined(map(fatbin.read_section, file.contents(*SECTIONS)))
 
 
 def _archive_members(span: Span) -> Iterator[Span]:
@@ -53,19 +59,19 @@ def _archive_members(span: Span) -> Iterator[Span]:
         offset += _MEMBER_HEADER + int(size) + int(size) % 2
 
 
-def _targets_in_ptx(span: Span) -> set[Target]:
+def _code_in_ptx(span: Span) -> GpuCode:
     text = span.peek(0, _PTX_HEAD).decode(errors="replace")
     isa = re.search(r"^\s{0,8}\.version\s+([0-9]{1,3}\.[0-9]{1,3})", text, re.MULTILINE)
     name = re.search(r"^\s{0,8}\.target\s+(sm_\w+)", text, re.MULTILINE)
     target = Target.parse(name[1], isa[1]) if isa and name else None
-    return {target} if target else set()
+    return GpuCode(frozenset(filter(None, [target])))
 
 
-def _targets_in_object(span: Span) -> set[Target]:
+def _code_in_object(span: Span) -> GpuCode:
     head = span.peek(0, HEAD_BYTES)
     if head.startswith(elf.MAGIC):
-        return _targets_in_elf(span)
-    return fatbin.read_section(span) if head.startswith(fatbin.MAGIC) else set()
+        return _code_in_elf(span)
+    return fatbin.read_section(span) if head.startswith(fatbin.MAGIC) else GpuCode()
 
 
 def read_gpu_code(span: Span) -> GpuCode:
@@ -74,11 +80,6 @@ def read_gpu_code(span: Span) -> GpuCode:
     if head == _THIN_ARCHIVE:
         raise Damaged("is a thin archive, which only names its objects; audit those")
     if head == _ARCHIVE:
-        targets = {
-            target for member in _archive_members(span) for target in _targets_in_object(member)
-        }
-    elif head.startswith((elf.MAGIC, fatbin.MAGIC)):
-        targets = _targets_in_object(span)
-    else:
-        targets = _targets_in_ptx(span)
-    return GpuCode(frozenset(targets))
+        return _joined(map(_code_in_object, _archive_members(span)))
+    is_object = head.startswith((elf.MAGIC, fatbin.MAGIC))
+    return _code_in_object(span) if is_object else _code_in_ptx(span)

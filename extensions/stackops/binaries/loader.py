@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
+from stackops.binaries import ld_cache
 from stackops.binaries.prefix_files import Linked, library_folders
 
 # These come with the driver, so the node's own findings cover them.
-_DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-", "libnvcuvid.so")
-_CACHE = "/etc/ld.so.cache"
+DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-", "libnvcuvid.so")
 
 
 class Loader:
@@ -30,21 +30,18 @@ class Loader:
         return name in self._listings[folder] and os.path.exists(os.path.join(folder, name))
 
     @cached_property
-    def _cached_folders(self) -> set[str]:
-        """The directories of the loader's cache, whose paths are plain strings in every format."""
-        try:
-            with open(_CACHE, "rb") as cache:
-                paths = re.findall(rb"/[^\0]+\.so[^\0/]*(?=\0)", cache.read())
-        except OSError:
-            return set()
-        return {os.path.dirname(os.fsdecode(path)) for path in paths}
+    def _cached(self) -> dict[str, list[str]]:
+        return (
+            ld_cache.libraries_in(Path(ld_cache.PATH).read_bytes())
+            if os.access(ld_cache.PATH, os.R_OK)
+            else {}
+        )
 
     def _finds(self, name: str, folders: Sequence[str]) -> bool:
         if "/" in name:
             return os.path.exists(name)
-        return any(self._has(folder, name) for folder in folders) or any(
-            self._has(folder, name) for folder in self._cached_folders
-        )
+        in_cache = any(map(os.path.exists, self._cached.get(name, ())))
+        return in_cache or any(self._has(folder, name) for folder in folders)
 
     def missing(self, files: Sequence[Linked], library_path: str) -> dict[str, list[str]]:
         """The libraries that one build's files would not find, each with the files that need it."""
@@ -59,7 +56,7 @@ class Loader:
             folders = [*_expanded(file, runpath or rpath), *shared]
             folders += inherited if not runpath and ".so" in os.path.basename(file.path) else ()
             for name in (name for name in needed if name not in own):
-                if not name.startswith(_DRIVER_LIBRARIES) and not self._finds(name, folders):
+                if not name.startswith(DRIVER_LIBRARIES) and not self._finds(name, folders):
                     users.setdefault(name, []).append(file.path)
         return users
 

@@ -7,18 +7,19 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
-from stackops.binaries.gpu_code import HEAD_BYTES, is_binary, read_gpu_code
+from stackops.binaries.gpu_code import HEAD_BYTES, is_binary
 from stackops.binaries.span import Damaged, Span
-from stackops.compat.targets import GpuCode
+from stackops.compat.contents import Binary
 
 MOST_BYTES = 16 << 30
 # Real wheels expand 2 to 6 times. The ratio applies only where the result is large.
 MOST_RATIO, RATIO_FROM_BYTES = 100, 256 << 20
 
-_ZIP_ERRORS = (
+ZIP_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
@@ -43,30 +44,34 @@ def _check_size(archive: zipfile.ZipFile, packed: int) -> None:
         )
 
 
-def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> GpuCode | None:
-    with archive.open(member) as packed:
-        head = packed.read(HEAD_BYTES)
-        if not is_binary(member.filename, head):
-            return None
-        with tempfile.TemporaryFile() as copy:
-            copy.write(head)
-            shutil.copyfileobj(packed, copy)
-            copy.flush()
-            return read_gpu_code(Span(copy.fileno(), copy.tell()))
-
-
-def read_members(file: BinaryIO, packed: int) -> Iterator[tuple[str, GpuCode | Damaged]]:
-    """Each binary's name, with its code or with what is wrong with it."""
+def opened(file: BinaryIO, packed: int) -> zipfile.ZipFile:
     try:
         archive = zipfile.ZipFile(file)
-    except _ZIP_ERRORS:
+    except ZIP_ERRORS:
         raise Damaged("is truncated or damaged: its zip directory cannot be read") from None
     _check_size(archive, packed)
+    return archive
+
+
+@contextmanager
+def unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo | str) -> Iterator[Span]:
+    with archive.open(member) as packed, tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(packed, copy)
+        copy.flush()
+        yield Span(copy.fileno(), copy.tell())
+
+
+def read_members(
+    path: str, file: BinaryIO, packed: int, read: Callable[[str, Span], Binary | None]
+) -> Iterator[Binary]:
+    archive = opened(file, packed)
     for member in archive.infolist():
+        name = f"{path}!{member.filename}"
         try:
-            if (code := _member(archive, member)) is not None:
-                yield member.filename, code
-        except Damaged as damage:
-            yield member.filename, damage
-        except _ZIP_ERRORS as error:
-            yield member.filename, Damaged(f"is damaged: it cannot be unpacked ({error})")
+            with archive.open(member) as start:
+                if not is_binary(name, start.read(HEAD_BYTES)):
+                    continue
+            with unpacked(archive, member) as span:
+                yield from filter(None, [read(name, span)])
+        except ZIP_ERRORS as error:
+            yield Binary(name, problem=f"is damaged: it cannot be unpacked ({error})")

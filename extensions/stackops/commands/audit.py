@@ -1,7 +1,7 @@
-"""List the GPU code in binaries, and say whether each GPU gets native code, PTX or neither.
+"""Say whether a venv, a conda environment, an image, a wheel or a binary will run on these nodes.
 
-It reads executables, libraries, object files, wheels and whole directories. It needs no CUDA
-toolkit, and it does not run the files.
+It checks the driver, the GPU code, the libraries that would be loaded, and whether the parts fit
+each other. It needs no CUDA toolkit, and it runs and imports nothing of what it reads.
 """
 
 from __future__ import annotations
@@ -9,23 +9,31 @@ from __future__ import annotations
 import argparse
 import os
 
-from stackops.binaries.scan import scan_paths
 from stackops.commands import options
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
 from stackops.report.output import emit
 from stackops.site.site_facts import load_facts
+from stackops.software import recognising
+from stackops.software.reading import Setting
 from stackops.stack import select
-from stackops.verdicts.of_binaries import audit_report
+from stackops.verdicts.of_software import audit_report
 
 EXAMPLE = """\
   stackops audit /apps/gromacs
-  stackops audit cupy_cuda91-4.1.0-cp36-cp36m-manylinux1_x86_64.whl --driver 580.82.07 --gpu H100
+  stackops audit ~user/venv --modules 'cuda/12.4 openmpi' --driver 580.82.07 --gpu H100
   stackops audit /apps --site -e abci"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="+", help="a file or a directory")
+    parser.add_argument("--files", action="store_true", help="also list the GPU code of each file")
+    parser.add_argument(
+        "--modules", metavar="NAMES", default="", help="judge it with these modules loaded"
+    )
+    parser.add_argument(
+        "--library-path", metavar="DIR:DIR", help="judge it with this LD_LIBRARY_PATH"
+    )
     options.add_node_options(parser)
     parser.add_argument("-e", "--env", metavar="NAME|DIR", help="the environment for --site")
     options.add_format_option(parser)
@@ -45,7 +53,23 @@ def _nodes(args: argparse.Namespace, facts: Facts) -> list[Node]:
     return [node for node in here if node.gpus]
 
 
+def _setting(args: argparse.Namespace, facts: Facts) -> Setting:
+    """The caller's own variables are never taken for the user's."""
+    names, variables = tuple(args.modules.split()), {}
+    if names:
+        from stackops.modules.evaluating import variables_with
+
+        variables = variables_with(names)
+    elif args.library_path is None:
+        return Setting(facts)
+    folders = f"{args.library_path or ''}:{variables.get('LD_LIBRARY_PATH', '')}".split(":")
+    preloads = tuple(variables.get("LD_PRELOAD", "").replace(":", " ").split())
+    return Setting(facts, tuple(map(os.path.abspath, filter(None, folders))), preloads, names)
+
+
 def run(args: argparse.Namespace) -> int:
     facts = load_facts()
     nodes = _nodes(args, facts)
-    return emit(audit_report(scan_paths(args.paths), nodes, facts), args.format)
+    found = recognising.software_in(args.paths, _setting(args, facts))
+    found = list(map(recognising.with_all_files, found)) if args.files else found
+    return emit(audit_report(found, nodes, facts, args.files), args.format)

@@ -9,6 +9,20 @@ from typing import NamedTuple
 from .targets import GpuCode
 
 
+class Making(NamedTuple):
+    """What a binary was built with and for."""
+
+    cpu: str | None = None
+    #: The newest glibc whose symbols it needs.
+    glibc: str | None = None
+    is_program: bool = False
+    needed: tuple[str, ...] = ()
+    #: The CUDA series of its compiler or of its runtime, where the file tells.
+    cuda: str | None = None
+    #: It has the CUDA runtime linked in.
+    has_runtime: bool = False
+
+
 class Binary(NamedTuple):
     #: A member of a wheel is WHEEL!MEMBER.
     path: str
@@ -19,6 +33,9 @@ class Binary(NamedTuple):
     named: bool = False
     #: The problem is one of access, and the file itself may be sound.
     unreadable: bool = False
+    #: The file is sound, but of a kind that is not read. The problem's second sentence is the cure.
+    unsupported: bool = False
+    making: Making = Making()
 
     @classmethod
     def failed(cls, path: str, error: Exception, named: bool = False) -> Binary:

@@ -142,3 +142,7 @@ def load_cuda(software: Software, cuda: str) -> str:
 
 def sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
+
+
+def in_an_image(remedy: str) -> str:
+    return f"Use another image, or build this one again with the following change. {remedy}"

@@ -1,4 +1,4 @@
-"""Are a stack's installed files complete, and can the nodes run the binaries of an audit?"""
+"""Are a stack's installed files complete?"""
 
 from __future__ import annotations
 
@@ -7,20 +7,15 @@ from dataclasses import replace
 
 from stackops.base.messages import counted, some
 
-from . import advice, mpi_rules
+from . import mpi_rules
 from .build import Build
-from .code_rules import judge_code
 from .contents import Binary, Contents
-from .driver_rules import judge_driver
 from .error_rules import missing_library
-from .facts import Facts
-from .finding import Finding, merge
-from .judge import like_nodes
-from .node import Node
+from .finding import Finding
 from .stack import Stack
 
 
-def _unread(file: Binary, subject: str, repair: str, is_needed: bool) -> Finding:
+def unread(file: Binary, subject: str, repair: str, is_needed: bool) -> Finding:
     message = f"{file.path} {file.problem}"
     if file.unreadable:
         remedy = "Run the command as a user who can read the file."
@@ -56,7 +51,7 @@ def _faults(build: Build, contents: Contents, rebuild: str) -> Iterator[Finding]
             certain,
         )
     for file in contents.damaged:
-        yield _unread(file, build.label, f"Restore the file, or {rebuild}.", is_needed=True)
+        yield unread(file, build.label, f"Restore the file, or {rebuild}.", is_needed=True)
     if build.role == "mpi":
         yield from mpi_rules.of_files(build, contents, rebuild)
 
@@ -91,37 +86,3 @@ def judge_files(
         count = counted(sum(each.binaries for each in contents.values()), "binary", "binaries")
         message += f", and every library needed by their {count}"
     return [Finding("ok", "supported", "installed files", message)]
-
-
-def _on_node(binaries: Sequence[Binary], node: Node, facts: Facts) -> Iterator[Finding]:
-    if not node.gpus or not all(gpu.cc for gpu in node.gpus):
-        yield Finding(
-            "unknown",
-            "unknown-gpu",
-            "GPU",
-            f"the node's GPUs are not known: {node.unreachable or 'no capability was found'}",
-            "Name them with --gpu, or run `stackops verify` on the node to see why.",
-        )
-    for gpu in (gpu for gpu in node.gpu_kinds if gpu.cc):
-        found = [judge_code(each.path, each.code, gpu, node, facts) for each in binaries]
-        faults = [finding for finding in found if finding.status != "ok"]
-        yield from faults
-        if native := len(found) - len(faults):
-            message = f"native code is in {native} of {counted(len(found), 'binary', 'binaries')}"
-            yield Finding("ok", "supported", gpu.label, message)
-
-
-def judge_binaries(
-    binaries: Sequence[Binary], nodes: Sequence[Node], facts: Facts
-) -> list[Finding]:
-    repair = "Copy or install the file again."
-    findings = [_unread(b, b.path, repair, is_needed=False) for b in binaries if b.problem]
-    with_code = [binary for binary in binaries if binary.code]
-
-    def rules(node: Node) -> list[Finding]:
-        return [*_on_node(with_code, node, facts), *judge_driver(node, facts)]
-
-    for node, names in like_nodes(nodes).items() if with_code else ():
-        found = advice.advised(node, list(_on_node(with_code, node, facts)), facts, rules)
-        findings += [replace(each, nodes=names) for each in found]
-    return merge(findings)

@@ -16,6 +16,10 @@ PACKAGES = {
     "tensorflow": ("tensorflow", "tensorflow-gpu", "tensorflow-cpu", "tf-nightly"),
     "jax": ("jaxlib", "jax"),
 }
+_OF_NVIDIA = (
+    r"(?:lib(?:cu(?:dart|devrt|dadevrt|blas|dnn|fft|file|inj|libos|pti|rand|solver|sparse|tensor|dss)"
+    r"|nv(?:blas|rtc|JitLink|jpeg|fatbin|perf|vm|infer|shmem|ptxcompiler|graph|comp)|npp|accinj)|nvshmem_)"
+)
 _RUNTIMES = ("nvidia-cuda-runtime", "pytorch-cuda", "cudatoolkit", "cuda-version", "cuda-cudart")
 
 
@@ -50,7 +54,7 @@ def code_of(names: Sequence[str], cuda: str | None, facts: Facts) -> GpuCode:
 def from_row(row: Row, package: Package, facts: Facts, assumed: bool = False) -> Framework:
     code = code_of(row.get("targets", ()), row["cuda"], facts)
     limits = row.get("cc_min"), row.get("cudnn")
-    return Framework(row["name"], package, row["cuda"], False, code, *limits, assumed)
+    return Framework(row["name"], package, row["cuda"], False, code, *limits, assumed=assumed)
 
 
 def runtime_of(packages: Sequence[Package]) -> str | None:
@@ -146,3 +150,16 @@ def cuda_of_library(soname: str, facts: Facts) -> str | None:
     major = number.partition(".")[0]
     owners = [cuda for cuda, own in row["sonames"].items() if own == major]
     return owners[0] if len(owners) == 1 else None
+
+
+def soname_for(library: str, cuda: str, facts: Facts) -> str | None:
+    """The name of a toolkit's library, such as libcublasLt, in CUDA 11 or later."""
+    number = (library_row(library, facts) or {}).get("sonames", {}).get(str(versions.major(cuda)))
+    if number == "11" and library in ("libcudart", "libnvrtc"):
+        number = "11.0" if library == "libcudart" else "11.2"
+    return f"{library}.so.{number}" if number else None
+
+
+def is_by_nvidia(path: str) -> bool:
+    """Whether a file is one of NVIDIA's own libraries. NCCL is not, as sites compile it."""
+    return bool(re.match(_OF_NVIDIA, re.split("[/!]", path)[-1]))

@@ -9,7 +9,8 @@ from . import remedies, versions
 from .error_rules import missing_library
 from .facts import Facts
 from .finding import Finding
-from .node import Libcuda, Node, Sign
+from .libcuda import Libcuda
+from .node import Node, Sign
 
 _COMPAT_EXISTS_FROM = "10.0"
 

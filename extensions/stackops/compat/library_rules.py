@@ -55,10 +55,12 @@ def _supply(soname: str, cuda: str | None, software: Software, python: bool, fac
     return cures.sentence(f"{load}. Or install it beside your packages: `pip install {pinned}`")
 
 
-def missing(soname: str, software: Software, python: bool, facts: Facts) -> Finding:
-    """`python` says that a Python package asked for the library."""
+def missing(
+    soname: str, software: Software, python: bool, facts: Facts, user: str | None = None
+) -> Finding:
+    """`python` says that a Python package asked for the library, and `user` which, if known."""
     cuda = frameworks.cuda_of_library(soname, facts)
-    needer = _needer(software, cuda) if cuda else None
+    needer = user or (_needer(software, cuda) if cuda else None)
     provided = _provided(software, needer or "")
     supply = _supply(soname, cuda, software, python, facts)
     wanted = f"{soname}, which is part of CUDA {cuda}" if cuda else soname

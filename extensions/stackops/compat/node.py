@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from .libcuda import Libcuda
+
 if TYPE_CHECKING:
     from .ticket import Ticket
 
 Origin = Literal["live", "saved", "site", "what-if"]
 ModuleKind = Literal["open", "proprietary"]
-#: A value of `Libcuda.through`, as the collector writes it.
-LOADER_CACHE = "the loader's cache"
 
 
 @dataclass(frozen=True)
@@ -80,21 +80,6 @@ class Symptom(NamedTuple):
     detail: str = ""
     #: The bus id or index of the GPU concerned, if it is one GPU.
     gpu: str = ""
-
-
-class Libcuda(NamedTuple):
-    """The libcuda.so.1 that a program would load."""
-
-    path: str
-    #: Such as LD_LIBRARY_PATH, or LOADER_CACHE.
-    through: str
-    #: The driver release in the name of the file that it links to.
-    version: str | None = None
-    stub: bool = False
-    compat: bool = False
-    #: Of a compatibility library: its CUDA version, and the kernel branches that it names.
-    cuda: str | None = None
-    branches: tuple[int, ...] = ()
 
 
 class Nvcc(NamedTuple):

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from . import systems, versions
 from .facts import Facts
-from .node import LOADER_CACHE, ModuleKind, Node
+from .libcuda import LOADER_CACHE
+from .node import ModuleKind, Node
 
 _MANAGERS = {
     "apt": ("ubuntu", "debian", "linuxmint", "pop"),

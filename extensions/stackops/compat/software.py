@@ -5,8 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from .contents import Binary
+from .libcuda import Libcuda
 from .targets import GpuCode
 
+Kind = Literal["ticket", "venv", "conda", "image", "wheel", "prefix", "binary"]
 Installer = Literal["pip", "conda"]
 
 TITLES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "cupy": "CuPy"}
@@ -37,6 +40,8 @@ class Framework(NamedTuple):
     code: GpuCode = GpuCode()
     lowest_cc: str | None = None
     cudnn: str | None = None
+    #: The NCCL that it was built with, where its files say.
+    nccl: str | None = None
     #: Its name does not say which build it is, so the one that pip takes by default is assumed.
     assumed: bool = False
 
@@ -53,6 +58,37 @@ class SiteModule(NamedTuple):
     version: str
 
 
+class Library(NamedTuple):
+    """A CUDA library that a framework or a program would load."""
+
+    name: str
+    #: The label of what loads it.
+    user: str
+    #: None if the loader would not find it.
+    path: str | None = None
+    version: str | None = None
+    #: The environment's own copy, if another is loaded in its place, and that copy's version.
+    hides: str | None = None
+    own_version: str | None = None
+    #: A symbol that is needed, which the own copy has and this one lacks.
+    lacks: str | None = None
+    #: Its user can do without it.
+    optional: bool = False
+
+
+class Program(NamedTuple):
+    """A binary that uses CUDA, and is neither NVIDIA's nor a framework's."""
+
+    binary: Binary
+    #: The CUDA series of the runtime that it uses, if that is known.
+    cuda: str | None = None
+    #: The package that brought it, and whether others built that for any machine.
+    package: Package | None = None
+    published: bool = False
+    #: The libraries that are not CUDA's, and that the loader would not find.
+    missing: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Software:
     packages: tuple[Package, ...] = ()
@@ -67,6 +103,23 @@ class Software:
     #: x86_64 or aarch64, if it is known.
     machine: str | None = None
     site_modules: tuple[SiteModule, ...] = ()
+
+    # Only files tell the rest.
+    path: str = ""
+    kind: Kind = "ticket"
+    programs: tuple[Program, ...] = ()
+    libraries: tuple[Library, ...] = ()
+    #: The CUDA series of NVIDIA's own libraries in it, each with a file or a package that shows it.
+    runtimes: tuple[tuple[str, str], ...] = ()
+    #: Every binary that was read, and each part that could not be, with its problem.
+    files: tuple[Binary, ...] = ()
+    #: Every binary in it, if they were all asked for. They are listed, and not judged.
+    listed: tuple[Binary, ...] = ()
+    #: The libcuda.so.1 that its library path puts before the node's.
+    libcuda: Libcuda | None = None
+    #: The newest glibc that its frameworks need, and the one that an image brings.
+    glibc_needed: str | None = None
+    own_glibc: str | None = None
 
     def named(self, *starts: str) -> list[Package]:
         return [package for package in self.packages if package.name.startswith(starts)]

@@ -15,7 +15,6 @@ from .toolkit_rules import against_driver
 
 #: Their wheels for different CUDA releases write the same files, so the last one installed wins.
 _OVERWRITING = ("cudnn", "nccl")
-_OR_A_DRIVER = " The other cure is a newer driver."
 
 
 def of_environment(
@@ -32,14 +31,22 @@ def cpu_only(framework: Framework, software: Software, node: Node, facts: Facts)
     return of_environment("fail", "cpu-only-build", framework.label, message, cure)
 
 
-def _against_driver(framework: Framework, node: Node, facts: Facts) -> Iterator[Finding]:
-    toolkit = facts.toolkit(framework.cuda) if framework.cuda else None
-    for finding in against_driver(node, framework.label, toolkit, facts) if toolkit else ():
-        message = f"{framework.label} brings CUDA {framework.cuda}, and {finding.message}"
-        if finding.status == "warn":
-            yield replace(finding, message=message, remedy="", driver_wish=None, for_user="")
-        else:
-            yield replace(finding, message=message, driver_wish=DriverWish(finding.needs_driver))
+def for_the_driver(finding: Finding, uses: str, cure: str) -> Finding:
+    """A toolkit's finding on the driver, for software that brings this CUDA itself."""
+    is_warning = finding.status == "warn"
+    own = (
+        "Nothing needs to change, unless a program reports an error about PTX."
+        if is_warning
+        else cure
+    )
+    return replace(
+        finding,
+        message=f"{uses}, and {finding.message}",
+        remedy=own if is_warning else f"{own} The other cure is a newer driver.",
+        driver_wish=None if is_warning else DriverWish(finding.needs_driver),
+        for_user=own,
+        fault="environment",
+    )
 
 
 def _against_gpus(framework: Framework, node: Node, facts: Facts) -> Iterator[Finding]:
@@ -63,18 +70,14 @@ def judge_framework(
     """Its faults on this node. None if it fits, or if too little is known."""
     if framework.cpu_only:
         return [cpu_only(framework, software, node, facts)]
-    faults = [*_against_driver(framework, node, facts), *_against_gpus(framework, node, facts)]
-    cure = cures.other_build(framework, software, node, facts) if faults else ""
-    is_harmless = "Nothing needs to change, unless a program reports an error about PTX."
+    toolkit = facts.toolkit(framework.cuda) if framework.cuda else None
+    of_driver = list(against_driver(node, framework.label, toolkit, facts)) if toolkit else []
+    of_gpus = list(_against_gpus(framework, node, facts))
+    cure = cures.other_build(framework, software, node, facts) if of_driver or of_gpus else ""
+    uses = f"{framework.label} uses CUDA {framework.cuda}"
     return [
-        replace(
-            each,
-            remedy=own + _OR_A_DRIVER * bool(each.driver_wish),
-            for_user=own,
-            fault="environment",
-        )
-        for each in faults
-        for own in [is_harmless if each.cause == "minor-version-compat" else cure]
+        *(for_the_driver(each, uses, cure) for each in of_driver),
+        *(replace(each, remedy=cure, for_user=cure, fault="environment") for each in of_gpus),
     ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from . import versions
@@ -39,6 +39,8 @@ class GpuCode:
     """The machine code and the PTX of one binary."""
 
     targets: frozenset[Target] = frozenset()
+    #: The targets of each source file that has kernels. None if they were not told apart.
+    parts: frozenset[frozenset[Target]] | None = field(default=None, compare=False)
 
     def __bool__(self) -> bool:
         return bool(self.targets)
@@ -50,6 +52,17 @@ class GpuCode:
     @property
     def ptx(self) -> list[str]:
         return list(dict.fromkeys(target.name for target in sorted(self.targets) if target.isa))
+
+    @property
+    def with_kernels(self) -> GpuCode:
+        """Without the empty code that a link, or a source file with no kernel, leaves."""
+        if self.parts is None:
+            return self
+        return GpuCode(frozenset(target for part in self.parts for target in part), self.parts)
+
+    def __or__(self, other: GpuCode) -> GpuCode:
+        parts = (each.parts if each.parts is not None else {each.targets} for each in (self, other))
+        return GpuCode(self.targets | other.targets, frozenset(filter(None, set().union(*parts))))
 
     def oldest_isa_for(self, cc: str) -> str | None:
         isas = [target.isa for target in self.targets if target.isa and target.runs_on(cc)]

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from stackops.compat import versions
 from stackops.compat.facts import Facts
 from stackops.compat.gpus import identify
-from stackops.compat.node import Gpu, Libcuda, Node, Origin, Sign, Symptom
+from stackops.compat.libcuda import Libcuda
+from stackops.compat.node import Gpu, Node, Origin, Sign, Symptom
 from stackops.nodes import sightings
 from stackops.nodes.evidence import MOST_GPUS, Evidence, Sighting, Trust
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
-from stackops.compat.node import Libcuda, ModuleKind, Mpi, Nvcc, Sign, Symptom
+from stackops.compat.libcuda import Libcuda
+from stackops.compat.node import ModuleKind, Mpi, Nvcc, Sign, Symptom
 
 #: Patterns for the parsers. Every repeat in a parser's pattern is bounded, so none can hang.
 DRIVER = r"[0-9]{2,4}\.[0-9]{1,3}(?:\.[0-9]{1,3})?(?![0-9])"

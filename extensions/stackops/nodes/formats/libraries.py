@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 
-from stackops.compat.node import LOADER_CACHE, Libcuda, Sign
+from stackops.compat.libcuda import LOADER_CACHE, Libcuda
+from stackops.compat.node import Sign
 from stackops.nodes.evidence import CUDA, Evidence, Trust
 
 _VERSIONED = r"libcuda\.so\.([0-9]{3,4}\.[0-9]{1,3}(?:\.[0-9]{1,3})?)\b"
 # A real libcuda has megabytes, and WSL's, which only passes calls on, over 120 kB.
-_STUB_BYTES = range(20_000, 120_000)
+STUB_BYTES = range(20_000, 120_000)
 
 
-def _library(path: str, through: str, file: str = "") -> Libcuda:
+def libcuda_at(path: str, through: str, file: str = "") -> Libcuda:
     both = f"{path} {file}"
     version = re.search(_VERSIONED, both)
     package = re.search(r"(?i)cuda(?:-?compat)?[-/_]([0-9]{2})[.-]([0-9])\b", f"{file} {path}")
@@ -37,9 +38,9 @@ def _collected(text: str, evidence: Evidence) -> Libcuda | None:
         if evidence.module_loaded and not evidence.value("driver_cuda"):
             evidence.note(Sign.NO_LIBRARY)
         return None
-    library = _library(lines["path"], lines.get("found through", "?"), lines.get("file", ""))
+    library = libcuda_at(lines["path"], lines.get("found through", "?"), lines.get("file", ""))
     size = lines.get("bytes", "")
-    if size.isdecimal() and len(size) < 9 and int(size) in _STUB_BYTES and not library.version:
+    if size.isdecimal() and len(size) < 9 and int(size) in STUB_BYTES and not library.version:
         library = library._replace(stub=evidence.value("os") != "wsl")
     if branches := re.search(r'(?i)"driver": ?\[([0-9, ]{1,200})\]', text):
         cuda = re.search(rf'(?i)"CUDA version": ?"({CUDA})"', text)
@@ -56,11 +57,11 @@ def _on_library_path(text: str, evidence: Evidence) -> Libcuda | None:
         folder = folder.rstrip("/")
         # Containers list compat/lib on every host, and make it only where it can work.
         if folder.endswith(("/compat", "/compat/lib.real")) and "cuda" in folder.lower():
-            return _library(f"{folder}/libcuda.so.1", "LD_LIBRARY_PATH")
+            return libcuda_at(f"{folder}/libcuda.so.1", "LD_LIBRARY_PATH")
         if folder.endswith("/stubs"):
             # The toolkit's own stubs directory has only libcuda.so, which no program loads.
             if re.search(r"stubs/libcuda\.so\.1|libcuda\.so\.1 -> \S{0,200}libcuda\.so\s", text):
-                return _library(f"{folder}/libcuda.so.1", "LD_LIBRARY_PATH")
+                return libcuda_at(f"{folder}/libcuda.so.1", "LD_LIBRARY_PATH")
             evidence.note(Sign.STUBS_ON_PATH, folder[:200])
     return None
 
@@ -73,11 +74,11 @@ def _pasted(text: str, evidence: Evidence) -> Libcuda | None:
     )
     on_path = _on_library_path(text, evidence)
     if linked:
-        library = _library(linked[-1], "the search that ldd shows")
+        library = libcuda_at(linked[-1], "the search that ldd shows")
     elif on_path:
         library = on_path
     elif cached:
-        library = _library(cached[1], LOADER_CACHE)
+        library = libcuda_at(cached[1], LOADER_CACHE)
     else:
         if re.search(r"libcuda\.so\.1(?: => not found|: cannot open shared object)", text):
             evidence.note(Sign.NO_LIBRARY)

@@ -1,17 +1,21 @@
-"""Turn scanned binaries and nodes into a report."""
+"""Turn users' environments and nodes into the report of `audit`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from stackops.base.messages import counted
 from stackops.compat import versions
+from stackops.compat.audit_rules import judge_software, uses_gpus
 from stackops.compat.code_rules import fit
 from stackops.compat.contents import Binary
 from stackops.compat.facts import Facts
-from stackops.compat.file_rules import judge_binaries
+from stackops.compat.finding import Finding, merge, verdict
 from stackops.compat.judge import like_nodes
 from stackops.compat.node import Gpu, Node
+from stackops.compat.software import Software
 from stackops.compat.targets import GpuCode
 from stackops.report.record import Report, Section
 
@@ -70,21 +74,58 @@ def _table(entries: list[dict[str, Any]], columns: list[tuple[Gpu, Node]]) -> Se
     return Section("GPU code", tuple(rows if columns else rows[1:]))
 
 
-def audit_report(binaries: Sequence[Binary], nodes: Sequence[Node], facts: Facts) -> Report:
+def _environment_fields(software: Software, findings: Sequence[Finding]) -> dict[str, Any]:
+    return {
+        "path": software.path,
+        "kind": software.kind,
+        "verdict": verdict(findings),
+        "frameworks": [{"name": each.label, "cuda": each.cuda} for each in software.frameworks],
+        "libraries": [
+            {"name": each.name, "user": each.user, "path": each.path, "hides": each.hides}
+            for each in software.libraries
+        ],
+    }
+
+
+def _placed(finding: Finding, software: Software) -> Finding:
+    """Among several environments, a framework's name does not say which is meant."""
+    is_placed = software.path in finding.subject
+    return (
+        finding if is_placed else replace(finding, subject=f"{finding.subject} in {software.path}")
+    )
+
+
+def audit_report(
+    found: Sequence[Software], nodes: Sequence[Node], facts: Facts, lists_files: bool
+) -> Report:
     """With no nodes, the report only lists."""
-    with_code = [binary for binary in binaries if binary.code]
+    telling = [
+        each for each in found if uses_gpus(each) or any(file.problem for file in each.files)
+    ]
+    judged = [(each, judge_software(each, nodes, facts)) for each in telling or found[:1]]
+    findings = [_placed(f, each) if judged[1:] else f for each, own in judged for f in own]
+    binaries = [binary for each in found for binary in each.listed or each.files]
     columns = _gpus_by_driver(nodes)
     entries = [_as_json(b, columns, facts) for b in binaries if b.code or b.problem or b.named]
     readable = [entry for entry in entries if not entry["problem"]]
-    notes = [
-        "This machine has no GPU, so the code is only listed. Name one with --gpu and --driver."
+    verdicts = [
+        (
+            verdict(own) if nodes else "-",
+            each.kind,
+            each.path,
+            ", ".join(f.label for f in each.frameworks),
+        )
+        for each, own in judged
     ]
+    sections = [Section("Environments", verdicts)] * bool(judged[1:] or not nodes)
+    sections += [_table(readable, columns)] * bool(readable and (lists_files or not nodes))
+    note = "This machine has no GPU, so the code is only listed. Name one with --gpu and --driver."
     return Report(
         nodes,
-        judge_binaries(binaries, nodes, facts),
-        title=f"GPU code in {len(with_code)} of {len(binaries)} binaries",
-        notes=tuple(notes if with_code and not nodes else ()),
-        extra={"files": entries},
-        sections=(_table(readable, columns),) if readable else (),
+        merge(findings),
+        title=counted(len(judged), "environment") if judged[1:] else judged[0][0].path,
+        notes=[note] * bool(telling and not nodes),
+        extra={"environments": [_environment_fields(*each) for each in judged], "files": entries},
+        sections=sections,
         facts=facts,
     )

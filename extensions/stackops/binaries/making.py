@@ -1,0 +1,68 @@
+"""What a binary was built with: its CUDA release, its CPU and its glibc."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from stackops.binaries import elf
+from stackops.binaries.gpu_code import SECTIONS
+from stackops.binaries.span import Span
+from stackops.compat import versions
+from stackops.compat.contents import Making
+from stackops.compat.frameworks import is_by_nvidia
+from stackops.compat.targets import GpuCode
+
+_CHUNK, _OVERLAP = 4 << 20, 64
+_COMPILERS_NOTE = rb"Cuda compilation tools, release ([0-9]{1,2}\.[0-9]), V"
+_IN_THE_RUNTIME = b"cudaErrorInsufficientDriver\0"
+#: On x86_64, the two functions that report the runtime's version store it with this instruction.
+_STORES_A_NUMBER = rb"(?s)\xc7\x07(..)\0\0"
+
+
+def _chunks(file: elf.Elf, section: str) -> Iterator[bytes]:
+    for span in file.contents(section):
+        yield from (span.peek(at, _CHUNK + _OVERLAP) for at in range(0, span.size, _CHUNK))
+
+
+def runtime_in(file: elf.Elf) -> str | None:
+    """The series of the CUDA runtime that is in this file. The runtime has no string for it."""
+    stored = (
+        each for chunk in _chunks(file, ".text") for each in re.findall(_STORES_A_NUMBER, chunk)
+    )
+    numbers = Counter(int.from_bytes(each, "little") for each in stored)
+    for number, count in numbers.most_common():
+        if count > 1 and 7000 <= number < 20_000 and number % 1000 in range(0, 100, 10):
+            return f"{number // 1000}.{number % 1000 // 10}"
+    return None
+
+
+def newest_glibc(file: elf.Elf) -> str | None:
+    """Of the C library itself, this is its release."""
+    found = set(re.findall(rb"GLIBC_(2\.[0-9]{1,2})\0", file.dynamic_names()))
+    return max((each.decode() for each in found), key=versions.key, default=None)
+
+
+def making_of(path: str, span: Span, code: GpuCode, named: bool) -> Making:
+    """A file that nobody named is searched only if it has GPU code or links a CUDA library."""
+    file = elf.Elf(span) if span.peek(0, len(elf.MAGIC)) == elf.MAGIC else None
+    if not file or not file.sections:
+        return Making()
+    needed = file.linkage().needed
+    making = Making(file.cpu, None, any(True for _ in file.contents(".interp")), needed)
+    if is_by_nvidia(path):
+        is_runtime = "libcudart" in path.rpartition("/")[2]
+        return making._replace(cuda=runtime_in(file) if is_runtime else None)
+    if not (code or named or any(map(is_by_nvidia, needed))):
+        return making
+    starts = [span] if file.cpu is None else file.contents(*SECTIONS)
+    note = next(
+        filter(None, (re.search(_COMPILERS_NOTE, s.peek(0, 1 << 18)) for s in starts)), None
+    )
+    is_linked = any(name.startswith("libcudart") for name in needed)
+    has_runtime = not is_linked and any(
+        _IN_THE_RUNTIME in each for each in _chunks(file, ".rodata")
+    )
+    cuda = note[1].decode() if note else runtime_in(file) if has_runtime else None
+    return making._replace(glibc=newest_glibc(file), cuda=cuda, has_runtime=has_runtime)

@@ -1,0 +1,189 @@
+"""What a framework's files say of its build, and how it loads CUDA's libraries."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from stackops.compat import frameworks, versions
+from stackops.compat.facts import Facts
+from stackops.compat.software import Framework, Package
+from stackops.software.installed import Environment
+from stackops.software.process import Loaded, Process
+
+_OF_TORCH = ("libcublas", "libcusparse", "libcufft", "libcurand")
+_OF_TENSORFLOW = ("libcudart", "libcublas", "libcublasLt", "libcufft", "libcusolver", "libcusparse")
+#: In the order in which JAX loads them.
+_OF_JAX = (
+    "libcudart",
+    "libcublas",
+    "libcublasLt",
+    "libcupti",
+    "libcusparse",
+    "libcusolver",
+    "libcufft",
+)
+_FOR_CUPY = ("libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse")
+_PARTS_OF_CUDNN = {"8": ("ops_infer", "cnn_infer"), "9": ("graph", "ops", "cnn", "heuristic")}
+_PRELOADED = r"\"(lib\w[\w-]*)\.so\.\*"
+
+
+def _value(text: str, name: str) -> str | None:
+    """Of an assignment in Python, or of a macro in C. None stands for Python's None too."""
+    found = re.search(rf"(?m)^(?:#define )?{name}(?::[^=\n]*)?(?: *=)? *['\"]([^'\"\n]*)", text)
+    return found[1] if found else None
+
+
+def _required(metadata: str, wheel: str) -> str | None:
+    found = re.search(rf"(?m)^Requires-Dist: {wheel}-cu[0-9]+[^;\n]*?[=>]=([0-9.]*[0-9])", metadata)
+    return found[1] if found else None
+
+
+class _Reader:
+    def __init__(self, environment: Environment, facts: Facts) -> None:
+        self.environment, self.facts = environment, facts
+
+    def text(self, path: str) -> str:
+        found = self.environment.find(path)
+        return self.environment.tree.text(found) if found else ""
+
+    def with_requirements(self, framework: Framework) -> Framework:
+        own = self.environment.installed.get(framework.package.name)
+        metadata = self.environment.tree.text(f"{own.record}/METADATA") if own else ""
+        cudnn, nccl = (_required(metadata, f"nvidia-{name}") for name in ("cudnn", "nccl"))
+        return framework._replace(cudnn=cudnn or framework.cudnn, nccl=nccl)
+
+    def torch(self, listed: Framework | None) -> Framework | None:
+        if not (text := self.text("torch/version.py")):
+            return listed
+        version, _, local = (_value(text, "__version__") or "").partition("+")
+        by_conda = listed and listed.package.installer == "conda"
+        package = listed.package if listed and by_conda else Package("torch", version, local)
+        if not (cuda := _value(text, "cuda")):
+            return Framework("torch", package, cpu_only=not _value(text, "hip"))
+        flags = _value(self.text("torch/include/ATen/cuda/CUDAConfig.h"), "NVCC_FLAGS_EXTRA") or ""
+        code = frameworks.code_of(
+            re.findall(r"code=\[?((?:sm|compute)_\w+)", flags), cuda, self.facts
+        )
+        (by_name,) = frameworks.frameworks_in([package], None, self.facts)
+        code = code or (code if by_name.assumed else by_name.code)
+        return self.with_requirements(Framework("torch", package, versions.series(cuda), code=code))
+
+    def tensorflow(self, listed: Framework) -> Framework:
+        about = self.text("tensorflow/python/platform/build_info.py")
+        if re.search(r"is_cuda_build'?(?:, | = |: )False", about):
+            return Framework(
+                "tensorflow", listed.package, cpu_only=not re.search(r"rocm_build'?\W+True", about)
+            )
+        header = self.text("tensorflow/include/third_party/gpus/cuda/cuda_config.h")
+        cuda = _value(header, "TF_CUDA_VERSION") or listed.cuda
+        names = re.findall(r"'((?:sm|compute)_[0-9]+)'", about)
+        # With compute_90, it has both the machine code and the PTX.
+        names += [name.replace("compute", "sm") for name in names]
+        code = frameworks.code_of(names, cuda, self.facts) or listed.code
+        cudnn = listed.cudnn or _value(header, "TF_CUDNN_VERSION")
+        return listed._replace(cuda=cuda and versions.series(cuda), code=code, cudnn=cudnn)
+
+
+def frameworks_of(environment: Environment, facts: Facts) -> Iterator[Framework]:
+    reader = _Reader(environment, facts)
+    packages = [each.package for each in environment.installed.values()]
+    listed = frameworks.frameworks_in(packages, None, facts)
+    torch = reader.torch(next((each for each in listed if each.name == "torch"), None))
+    yield from filter(None, [torch])
+    for each in listed:
+        if each.name == "tensorflow":
+            yield reader.tensorflow(each)
+        elif each.name == "jax":
+            # Here the list of packages is whole, so a plugin that it lacks is not there.
+            yield reader.with_requirements(each._replace(assumed=False))
+        elif each.name == "cupy":
+            yield each
+
+
+class Start:
+    """What happens when a framework is imported and first uses the GPU."""
+
+    def __init__(self, environment: Environment, process: Process, facts: Facts) -> None:
+        self.environment, self.process, self.facts = environment, process, facts
+        self.tree = environment.tree
+        self.missing: list[str] = []
+        #: What it would use if it were there.
+        self.absent: list[str] = []
+
+    def _own(self, pattern: str) -> str | None:
+        folders = self.environment.library_folders
+        return next((path for folder in folders for path in self.tree.glob(folder, pattern)), None)
+
+    def _sonames(self, libraries: tuple[str, ...], framework: Framework) -> list[str]:
+        names = (frameworks.soname_for(each, str(framework.cuda), self.facts) for each in libraries)
+        cudnn = framework.cudnn and f"libcudnn.so.{versions.major(framework.cudnn)}"
+        return list(filter(None, (*names, cudnn)))
+
+    def _as_user(self, pattern: str) -> Loaded | None:
+        """A library of the framework, which opens others by name."""
+        paths = [
+            p for each in self.environment.site_packages for p in self.tree.glob(each, pattern)
+        ]
+        header = self.process.system.header(paths[0]) if paths else None
+        return Loaded(paths[0], header, self.process.main) if header else None
+
+    def _preload(self, source: str) -> None:
+        for library in dict.fromkeys(re.findall(_PRELOADED, source)):
+            if path := self._own(f"{library}.so.*"):
+                self.process.open(path)
+
+    def _torch(self, framework: Framework) -> None:
+        if not (first := self.environment.find("torch/lib/libtorch_global_deps.so")):
+            return
+        source = self.tree.text(str(self.environment.find("torch/__init__.py")))
+        if self.process.open(first):
+            self._preload(source)
+            self.missing += self.process.open(first)
+        else:
+            # Newer releases go on to load some or all of the wheels' libraries by their paths.
+            after = source.partition("/proc/self/maps")[2].partition("except")[0]
+            self._preload(
+                source if "_preload" in after and not re.search(_PRELOADED, after) else after
+            )
+        folder = posixpath.dirname(first)
+        if not self.tree.is_packed:
+            self.missing += (
+                self.process.open(f"{folder}/libtorch_cuda.so")
+                if self.tree.is_file(f"{folder}/libtorch_cuda.so")
+                else ()
+            )
+        elif framework.cudnn:
+            user = self._as_user("torch/lib/libtorch_global_deps.so")
+            for name in [
+                *self._sonames(_OF_TORCH, framework),
+                *["libnccl.so.2"] * bool(framework.nccl),
+            ]:
+                self.missing += self.process.open(name, user)
+
+    def _tensorflow(self, framework: Framework) -> None:
+        user = self._as_user("tensorflow/libtensorflow_framework.so*")
+        for name in self._sonames(_OF_TENSORFLOW, framework):
+            self.missing += self.process.open(name, user)
+
+    def _jax(self, framework: Framework) -> None:
+        for name in self._sonames(_OF_JAX, framework):
+            self.missing += self.process.open(self._own(name) or name)
+
+    def _cupy(self, framework: Framework) -> None:
+        for name in self._sonames(("libnvrtc", *_FOR_CUPY), framework):
+            lacking = self.process.open(self._own(name) or name)
+            (self.missing if name.startswith("libnvrtc") else self.absent).extend(lacking)
+
+    def _parts_of_cudnn(self) -> None:
+        for major, parts in _PARTS_OF_CUDNN.items():
+            if cudnn := self.process.loaded.get(f"libcudnn.so.{major}"):
+                for part in parts:
+                    self.process.open(f"libcudnn_{part}.so.{major}", cudnn)
+
+    def of(self, framework: Framework) -> None:
+        if framework.cuda:
+            starts = {"torch": self._torch, "tensorflow": self._tensorflow, "jax": self._jax}
+            starts.get(framework.name, self._cupy)(framework)
+            self._parts_of_cudnn()

@@ -1,0 +1,148 @@
+"""The CUDA libraries of a process: their versions, and which hide the environment's own."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from stackops.binaries import elf, making
+from stackops.binaries.span import Damaged, Span
+from stackops.compat import frameworks
+from stackops.compat.facts import Facts
+from stackops.compat.libcuda import Libcuda
+from stackops.compat.software import Library
+from stackops.nodes.formats.libraries import STUB_BYTES, libcuda_at
+from stackops.software.process import Header, Loaded, Process, System
+from stackops.software.trees import Tree
+
+#: In an image, a library of this size costs too much to unpack for its few lines of linkage.
+_LARGE = 8 << 20
+_FOLLOW_THE_TOOLKIT = ("libcudart", "libcublas", "libnvrtc", "libnvJitLink", "libcupti")
+
+
+def assumed_header(tree: Tree, folders: Sequence[str], facts: Facts, path: str) -> Header | None:
+    """What a library in an image links, without reading it. `folders` are those of the wheels."""
+    entry, name = tree.followed(path), posixpath.basename(path)
+    is_systems = path.startswith(("/lib", "/usr/lib")) and "-packages/" not in path
+    if not (
+        tree.is_packed
+        and entry
+        and (entry.size > _LARGE or is_systems or frameworks.is_by_nvidia(path))
+    ):
+        return None
+    row, cuda = frameworks.library_row(name, facts) or {}, frameworks.cuda_of_library(name, facts)
+    candidates = (
+        f"{each}.so.{major}"
+        for each in row.get("needs", ())
+        for major in ([cuda] if cuda else ["13", "12"])
+    )
+    beside = [posixpath.dirname(path), *folders]
+    needed = [
+        n for n in candidates if n != name and any(tree.is_file(f"{each}/{n}") for each in beside)
+    ]
+    is_cudnn = re.match(r"libcudnn\.so\.9", name)
+    return Header(
+        elf.Linkage(
+            tuple(needed), ("$ORIGIN",) * bool(is_cudnn), () if is_cudnn else tuple(beside)
+        ),
+        name,
+    )
+
+
+def _elf_files(tree: Tree, path: str) -> Iterator[elf.Elf]:
+    for _, span in tree.contents([path]):
+        try:
+            if isinstance(span, Span) and span.peek(0, len(elf.MAGIC)) == elf.MAGIC:
+                yield elf.Elf(span)
+        except Damaged as damage:
+            tree.unread[path] = damage
+
+
+def glibc_of(tree: Tree) -> str | None:
+    found = [
+        path
+        for folder in ("/lib64", "/usr/lib64", "/lib/*", "/usr/lib/*")
+        for path in tree.glob("/", f"{folder[1:]}/libc.so.6")
+    ]
+    return next(
+        (making.newest_glibc(file) for path in found for file in _elf_files(tree, path)), None
+    )
+
+
+def version_of(tree: Tree, path: str, facts: Facts) -> str | None:
+    """From its wheel, its whole name, its header or its toolkit's directory, or from its code."""
+    real = tree.real(path) or path
+    folder, name = posixpath.split(real)
+    row = frameworks.library_row(name, facts)
+    if not row:
+        return None
+    if wheel := re.fullmatch(r"(.*)/nvidia/(\w+)/lib", folder):
+        suffix = "(?:_cu[0-9]+)?" if wheel[2] != "cu13" else ""
+        pattern = rf"{row['wheel'].replace('-', '_')}{suffix}-([0-9.]+).*\.dist-info"
+        found = [m[1] for each in tree.names(wheel[1]) if (m := re.fullmatch(pattern, each))]
+        if len(found) == 1:
+            return found[0]
+    whole = re.search(r"\.so\.([0-9]+\.[0-9]+\.[0-9.]+)$", name)
+    if whole:
+        return whole[1]
+    if row["library"] == "libcudnn":
+        header = tree.text(f"{folder}/../include/cudnn_version.h")
+        return (
+            ".".join(re.findall(r"#define CUDNN_(?:MAJOR|MINOR|PATCHLEVEL) +([0-9]+)", header))
+            or None
+        )
+    if row["library"] == "libcudart":
+        return next(map(making.runtime_in, _elf_files(tree, path)), None)
+    toolkit = re.search(r"(?i)cuda(?:-?toolkit)?[-/_]?([0-9]{2}\.[0-9])", folder)
+    return toolkit[1] if toolkit and row["library"] in _FOLLOW_THE_TOOLKIT else None
+
+
+def _lacking_symbol(tree: Tree, taken: Loaded, own: str) -> str | None:
+    """One that its user needs, and that the environment's own copy has."""
+    if tree.is_packed or not taken.by:
+        return None
+    needed, its, owns = (
+        {name for file in _elf_files(tree, path) for name in file.dynamic_names().split(b"\0")}
+        for path in (taken.by.path, taken.path, own)
+    )
+    stem = posixpath.basename(own).partition(".")[0][3:8].encode()
+    lacking = (name for name in (needed & owns) - its if stem in name and b".so" not in name)
+    return min((name.decode(errors="replace") for name in lacking), default=None)
+
+
+def libraries_of(
+    process: Process, user: str, own_folders: Sequence[str], facts: Facts
+) -> Iterator[Library]:
+    tree = process.system.tree
+    for name, taken in process.loaded.items():
+        if "/" in name or not frameworks.library_row(name, facts):
+            continue
+        library = Library(
+            name, user, tree.label(str(tree.real(taken.path))), version_of(tree, taken.path, facts)
+        )
+        copies = [path for folder in own_folders if tree.is_file(path := f"{folder}/{name}")]
+        is_own = not copies or any(tree.real(path) == tree.real(taken.path) for path in copies)
+        # A file of the same size, whose release nothing tells, is taken for a copy.
+        if not is_own and (
+            library.version or tree.followed(copies[0]) != tree.followed(taken.path)
+        ):
+            library = library._replace(
+                hides=tree.label(copies[0]),
+                own_version=version_of(tree, copies[0], facts),
+                lacks=_lacking_symbol(tree, taken, copies[0]),
+            )
+        yield library
+
+
+def libcuda_of(system: System) -> Libcuda | None:
+    """A stub or a compatibility library that the library path puts before the driver's."""
+    tree = system.tree
+    for path in (f"{folder}/libcuda.so.1" for folder in system.library_path):
+        if (entry := tree.followed(path)) and entry.kind == "file":
+            library = libcuda_at(path, "LD_LIBRARY_PATH", str(tree.real(path)))
+            is_stub = library.stub or (not library.version and entry.size in STUB_BYTES)
+            # In an image, a driver's library of any release is a compatibility library.
+            library = library._replace(stub=is_stub, compat=library.compat or bool(tree.root))
+            return library if library.stub or library.compat else None
+    return None

@@ -1,0 +1,288 @@
+"""Make the Software of a Python environment, or of some binaries."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import or_
+
+from stackops.binaries.scan import read_binary
+from stackops.binaries.span import Span
+from stackops.compat import frameworks, versions
+from stackops.compat.contents import Binary
+from stackops.compat.facts import Facts
+from stackops.compat.software import Kind, Library, Program, Software
+from stackops.software import libraries
+from stackops.software.framework_files import Start, frameworks_of
+from stackops.software.installed import Environment
+from stackops.software.process import Process, System
+from stackops.software.trees import Tree
+
+_NEVER_RUN = r"/(?:tests?|testing|test_?data|examples?|samples|stubs|extras|nsight[^/]*)/|\.[ao]$"
+_ONE_TARGET_EACH = (".cubin", ".ptx", ".fatbin")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the user's shell or image gives a program."""
+
+    facts: Facts
+    #: None if nobody has said what it is. It is then taken to be empty.
+    library_path: tuple[str, ...] | None = None
+    preloads: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+
+    def system(self, tree: Tree, folders: Sequence[str] = ()) -> System:
+        assumed = partial(libraries.assumed_header, tree, folders, self.facts)
+        return System(tree, self.library_path or (), self.preloads, assumed)
+
+
+def binaries_at(tree: Tree, paths: Iterable[str], named: bool = False) -> dict[str, Binary]:
+    found = {}
+    for path, span in tree.contents(paths):
+        label = tree.label(path)
+        binary = (
+            read_binary(label, span, named)
+            if isinstance(span, Span)
+            else Binary.failed(label, span, named)
+        )
+        found.update({path: binary} if binary else {})
+    return found
+
+
+def _is_cudas(name: str, facts: Facts) -> bool:
+    return bool(frameworks.library_row(name, facts)) or frameworks.is_by_nvidia(name)
+
+
+def uses_cuda(binary: Binary) -> bool:
+    making = binary.making
+    return bool(
+        binary.code or making.has_runtime or any(map(frameworks.is_by_nvidia, making.needed))
+    )
+
+
+def cuda_of(binary: Binary, process: Process | None, facts: Facts) -> str | None:
+    """The series of the runtime that it really uses."""
+    making = binary.making
+    for name in making.needed:
+        taken = process.loaded.get(name) if process and name.startswith("libcudart") else None
+        if (
+            taken
+            and process
+            and (version := libraries.version_of(process.system.tree, taken.path, facts))
+        ):
+            return versions.series(version)
+    # A wheel's own copy has a hash in its name.
+    majors = (
+        frameworks.cuda_of_library(re.sub(r"[-.][0-9a-f]{8}", "", n), facts) for n in making.needed
+    )
+    isas = [target.isa for target in binary.code.targets if target.isa]
+    by_ptx = (each.series for each in facts.toolkits if each.ptx in isas)
+    major = next(filter(None, majors), None)
+    return (
+        making.cuda
+        or (next(by_ptx, None) if making.has_runtime or major else None)
+        or (major and versions.series(major))
+    )
+
+
+def runtimes_in(binaries: Iterable[Binary], facts: Facts) -> tuple[tuple[str, str], ...]:
+    """The runtime knows its series, and another library only its major version."""
+    found: dict[int, tuple[str, str]] = {}
+    of_nvidia = (each for each in binaries if frameworks.is_by_nvidia(each.path))
+    for each in sorted(of_nvidia, key=lambda each: not each.making.cuda):
+        name = re.split("[/!]", each.path)[-1]
+        whole = re.match(r"libcudart\.so\.([0-9]+\.[0-9])\.", name)
+        if (
+            cuda := (whole and whole[1])
+            or each.making.cuda
+            or frameworks.cuda_of_library(name, facts)
+        ):
+            found.setdefault(versions.major(cuda), (versions.series(cuda), each.path))
+    return tuple(found.values())
+
+
+def that_matter(binaries: Mapping[str, Binary], top: str) -> dict[str, Binary]:
+    """Without NVIDIA's libraries, and without test data and archives if anything else is left."""
+    own = {p: b for p, b in binaries.items() if uses_cuda(b) and not frameworks.is_by_nvidia(p)}
+    run = {
+        p: b
+        for p, b in own.items()
+        if not re.search(_NEVER_RUN, "/" + p.removeprefix(top).lstrip("/"))
+    }
+    has_nvidias = any(frameworks.is_by_nvidia(path) for path in binaries)
+    chosen = run if run or has_nvidias else own
+    loose: dict[str, list[str]] = {}
+    for path in (path for path in chosen if path.endswith(_ONE_TARGET_EACH)):
+        loose.setdefault(re.sub(r"[0-9]+[af]?|\.\w+$", "", path), []).append(path)
+    for first, *others in (paths for paths in loose.values() if paths[1:]):
+        code = reduce(or_, (chosen.pop(path).code for path in others), chosen[first].code)
+        chosen[first] = chosen[first]._replace(code=type(code)(code.targets))
+    return chosen
+
+
+def _unread(tree: Tree) -> Iterator[Binary]:
+    while tree.unread:
+        path, error = tree.unread.popitem()
+        yield Binary.failed(tree.label(path), error)
+
+
+def of_binaries(
+    tree: Tree, top: str, kind: Kind, binaries: Mapping[str, Binary], setting: Setting
+) -> Software:
+    """A prefix, or a single binary. Only a program is held to finding its libraries."""
+    facts, system = setting.facts, setting.system(tree)
+    own_folders = list(
+        dict.fromkeys(posixpath.dirname(p) for p in binaries if frameworks.is_by_nvidia(p))
+    )
+    matter = that_matter(binaries, top)
+    programs, found = [], list[Library]()
+    for path, binary in binaries.items():
+        links_own = any(
+            posixpath.basename(p).startswith(n) for n in binary.making.needed for p in matter
+        )
+        is_started = binary.making.is_program and "/bin/" in path and links_own
+        if path not in matter and not is_started:
+            continue
+        process = Process(system, path) if binary.making.needed else None
+        missing = list(process.missing) if process and binary.making.is_program else []
+        found += libraries.libraries_of(process, binary.path, own_folders, facts) if process else ()
+        found += (Library(name, binary.path) for name in missing if _is_cudas(name, facts))
+        others = tuple(name for name in missing if not _is_cudas(name, facts))
+        programs.append(
+            Program(matter.get(path, binary), cuda_of(binary, process, facts), missing=others)
+        )
+    cpus = (
+        each.making.cpu
+        for each in (*matter.values(), *binaries.values())
+        if uses_cuda(each) or frameworks.is_by_nvidia(each.path)
+    )
+    return Software(
+        path=tree.label(top),
+        kind=kind,
+        programs=tuple(programs),
+        libraries=tuple(found),
+        runtimes=runtimes_in(binaries.values(), facts),
+        machine=next(filter(None, cpus), None),
+        modules=setting.modules,
+        library_path=setting.library_path,
+        libcuda=libraries.libcuda_of(system),
+        files=(*binaries.values(), *_unread(tree)),
+    )
+
+
+def _one_of_each(paths: Iterable[str], cuda: str | None) -> list[str]:
+    """Of a package's copies of one library for several CUDA releases, the one that would load."""
+    copies: dict[str, list[str]] = {}
+    for path in paths:
+        copies.setdefault(re.sub(r"cu(?:da)?_?[0-9]{2,3}", "cuda", path), []).append(path)
+
+    def nearness(path: str) -> tuple[bool, bool, float]:
+        own = frameworks.cuda_in("/".join(path.split("/")[-2:])) or "0"
+        return (
+            versions.major(own) == versions.major(cuda or "0"),
+            versions.at_least(cuda or "99", own),
+            float(own),
+        )
+
+    return [max(alike, key=nearness) for alike in copies.values()]
+
+
+def platform_of(
+    environment: Environment, names: Iterable[str]
+) -> dict[str, tuple[str | None, str]]:
+    """The glibc and the CPU that each of these wheels is for. One for any machine is left out."""
+    files = {
+        f"{each.record}/WHEEL": name for name in names if (each := environment.installed.get(name))
+    }
+    tags = {
+        files[path]: re.search(r"(?m)^Tag: .*?linux(?:_(2_[0-9]+)|20[0-9]+|1)?_(\w+)$", text)
+        for path, text in environment.tree.texts(files).items()
+    }
+    return {
+        name: ((tag[1] or "2_5").replace("_", ".") if "manylinux" in tag[0] else None, tag[2])
+        for name, tag in tags.items()
+        if tag
+    }
+
+
+def of_environment(tree: Tree, prefix: str, setting: Setting) -> Software:
+    facts, environment = setting.facts, Environment(tree, prefix)
+    folders, python = environment.library_folders, f"{prefix}/bin/python"
+    system = setting.system(tree, folders)
+    found = list(frameworks_of(environment, facts))
+    used, processes = list[Library](), {}
+    for framework in found:
+        start = Start(environment, Process(system, python), facts)
+        start.of(framework)
+        processes[framework.name] = start.process
+        used += libraries.libraries_of(start.process, framework.label, folders, facts)
+        used += (
+            Library(name, framework.label)
+            for name in dict.fromkeys(start.missing)
+            if _is_cudas(name, facts)
+        )
+        used += (
+            Library(name, framework.label, optional=True) for name in dict.fromkeys(start.absent)
+        )
+
+    packages = tuple(each.package for each in environment.installed.values())
+    runtime = frameworks.runtime_of(packages)
+    cuda = next((each.cuda for each in found if each.cuda), runtime)
+    owners = environment.compiled_files()
+    binaries = binaries_at(tree, _one_of_each(owners, cuda))
+    matter = {
+        p: b
+        for p, b in that_matter(binaries, prefix).items()
+        if not re.search(_NEVER_RUN, p.removeprefix(prefix))
+    }
+    names = {owner.package.name for path in matter if (owner := owners[path])}
+    platforms = platform_of(environment, [*(each.package.name for each in found), *names])
+    programs = []
+    for path, binary in matter.items():
+        # An extension is imported after its framework, and shares what that has loaded.
+        is_program = binary.making.is_program
+        process = (
+            Process(system, path)
+            if is_program
+            else processes.get("torch") or Process(system, python)
+        )
+        lacking = list(process.missing if is_program else process.open(path))
+        owner = owners[path]
+        package = owner.package if owner else None
+        # Many packages load the wheels' libraries themselves.
+        lacking = [
+            n
+            for n in lacking
+            if _is_cudas(n, facts) and not any(tree.is_file(f"{f}/{n}") for f in folders)
+        ]
+        used += (Library(name, package.label if package else binary.path) for name in lacking)
+        published = bool(
+            package and (package.installer == "conda" or platforms.get(package.name, [None])[0])
+        )
+        programs.append(Program(binary, cuda_of(binary, process, facts), package, published))
+    cpus = [*(cpu for _, cpu in platforms.values()), *(each.making.cpu for each in matter.values())]
+    cpus += [each.main.header.cpu for each in processes.values() if environment.is_conda]
+    source = (
+        each.label for each in packages if runtime and frameworks.runtime_of([each]) == runtime
+    )
+    return Software(
+        packages=packages,
+        frameworks=tuple(found),
+        path=tree.label(prefix),
+        kind="conda" if environment.is_conda else "venv",
+        programs=tuple(programs),
+        libraries=tuple(dict.fromkeys(used)),
+        runtimes=((runtime, next(source)),) if runtime else (),
+        machine=next(filter(None, cpus), None),
+        modules=setting.modules,
+        library_path=setting.library_path,
+        libcuda=libraries.libcuda_of(system),
+        glibc_needed=max(
+            filter(None, (glibc for glibc, _ in platforms.values())), key=versions.key, default=None
+        ),
+        files=(*binaries.values(), *_unread(tree)),
+    )

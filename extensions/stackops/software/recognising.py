@@ -1,0 +1,212 @@
+"""Recognise what a path holds, and read each environment in it."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import shlex
+import stat
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import BinaryIO
+
+from stackops.base.errors import StackopsError
+from stackops.binaries import scan
+from stackops.binaries.span import Damaged, Span
+from stackops.compat.contents import Binary
+from stackops.compat.software import Kind, Program, Software
+from stackops.software import images, reading
+from stackops.software.framework_files import frameworks_of
+from stackops.software.installed import Environment, is_library, is_site_packages
+from stackops.software.reading import Setting
+from stackops.software.trees import Tree
+
+_KINDS = "venvs, conda environments, images, wheels, directories and binaries"
+IMAGE_SUFFIXES = (".sif", ".simg", ".sqsh", ".sqfs", ".squashfs", ".img")
+_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
+_HEAD_BYTES, _TAR_AT = 512, 257
+
+
+def _unreadable(path: str, kind: Kind, error: Exception) -> Software:
+    from stackops.software.archives import Unsupported
+
+    failed = Binary.failed(path, error)
+    return Software(
+        path=path, kind=kind, files=(failed._replace(unsupported=isinstance(error, Unsupported)),)
+    )
+
+
+def _to_convert(path: str, source: str) -> Software:
+    command = f"apptainer build image.sif {source}:{shlex.quote(path)}"
+    problem = f"is an OCI or Docker image. Convert it, and audit the result: `{command}`"
+    return Software(
+        path=path, kind="image", files=(Binary(path, problem=problem, unsupported=True),)
+    )
+
+
+def _tar(path: str) -> list[Software]:
+    import tarfile
+
+    try:
+        with tarfile.open(path) as archive:
+            names = {posixpath.normpath(member.name) for member, _ in zip(archive, range(2000))}
+    except (tarfile.TarError, EOFError, OSError):
+        return []
+    if "manifest.json" in names or "oci-layout" in names:
+        return [_to_convert(path, "docker-archive" if "manifest.json" in names else "oci-archive")]
+    problem = "is a tar archive. Unpack it, and audit the result"
+    return [
+        Software(path=path, kind="prefix", files=(Binary(path, problem=problem, unsupported=True),))
+    ]
+
+
+def _wheel(path: str, file: BinaryIO, size: int, named: bool, setting: Setting) -> Software:
+    """Its libraries come with other wheels, so no loader is asked."""
+    from stackops.binaries import wheels
+    from stackops.software.archives import Wheel
+
+    binaries = scan.read_file(path, named)
+    environment = Environment(Wheel(path, wheels.opened(file, size)), "/")
+    found = tuple(frameworks_of(environment, setting.facts))
+    packages = tuple(each.package for each in environment.installed.values())
+    glibc, cpu = next(
+        iter(reading.platform_of(environment, environment.installed).values()), (None, None)
+    )
+    is_known = any(each.code or (each.cuda and each.name != "torch") for each in found)
+    matter = (
+        {} if is_known else reading.that_matter({each.path: each for each in binaries}, f"{path}!")
+    )
+    package = packages[0] if packages else None
+    return Software(
+        packages=packages,
+        frameworks=found,
+        path=path,
+        kind="wheel",
+        programs=tuple(
+            Program(b, reading.cuda_of(b, None, setting.facts), package, bool(glibc))
+            for b in matter.values()
+        ),
+        runtimes=reading.runtimes_in(binaries, setting.facts),
+        machine=cpu if found or matter else None,
+        glibc_needed=glibc if found or matter else None,
+        files=tuple(binaries),
+    )
+
+
+def in_file(path: str, setting: Setting, named: bool = False) -> list[Software]:
+    """An image, a wheel or an archive. Nothing for any other file."""
+    from stackops.software import archives
+
+    kind: Kind = "image"
+    try:
+        with open(path, "rb") as file:
+            span = Span(file.fileno(), os.fstat(file.fileno()).st_size)
+            head = span.peek(0, _HEAD_BYTES)
+            if archives.is_image(head):
+                found = images.software_in(archives.Squashfs(path, span), setting, below)
+                return found or [Software(path=path, kind="image")]
+            if head.startswith(scan.ZIP):
+                kind = "wheel"
+                return [_wheel(path, file, span.size, named, setting)]
+    except (Damaged, OSError) as error:
+        return [_unreadable(path, kind, error)]
+    if path.endswith((".sif", ".simg")):
+        return [_unreadable(path, kind, Damaged("is damaged, or an image of Singularity 2"))]
+    found = (
+        _tar(path) if head[_TAR_AT:].startswith(b"ustar") or head.startswith(b"\x1f\x8b") else []
+    )
+    # Beside an application, an ordinary archive holds its sources or its data.
+    return [each for each in found if named or each.kind == "image"]
+
+
+def is_environment(tree: Tree, folder: str, names: list[str]) -> bool:
+    return "pyvenv.cfg" in names or "conda-meta" in names or is_site_packages(names)
+
+
+def _may_be_binary(tree: Tree, path: str) -> bool:
+    """In an image each file costs its unpacking, so its name or its mode must suggest it."""
+    entry = tree.followed(path)
+    return (
+        not tree.root
+        or is_library(path)
+        or bool(entry and entry.executable and "." not in posixpath.basename(path))
+    )
+
+
+def below(
+    tree: Tree, top: str, setting: Setting, skipped: tuple[str, ...] = ()
+) -> Iterator[Software]:
+    """Each environment below a directory, and the other binaries as one prefix.
+
+    A file is read once, under its real name if the tree has that: links are followed last.
+    """
+    plain, links, seen, files = [top], deque[str](), set(skipped), []
+    while plain or links:
+        path = plain.pop() if plain else links.popleft()
+        if not (real := tree.real(path)) or real in seen:
+            continue
+        seen.add(real)
+        names = tree.names(path) if tree.is_folder(path) else []
+        if not tree.root and "oci-layout" in names:
+            yield _to_convert(path, "oci")
+        elif not tree.root and real != "/" and names and images.is_root(tree, path):
+            yield from images.software_in(Tree(real), setting, below)
+        elif is_environment(tree, path, names):
+            yield reading.of_environment(tree, path, setting)
+            plain += tree.glob(path, "envs/*") if "conda-meta" in names else ()
+        elif (
+            not tree.root
+            and path.endswith((*IMAGE_SUFFIXES, *_TAR_SUFFIXES, *scan.WHEEL_SUFFIXES))
+            and tree.is_file(path)
+        ):
+            found = in_file(path, setting)
+            files += [] if found else [path]
+            yield from found
+        else:
+            files += [path] * (tree.is_file(path) and _may_be_binary(tree, path))
+            for name in reversed(names):
+                entry = tree.entry(posixpath.join(real, name))
+                is_link = entry and entry.kind == "link"
+                # In an image, whatever a link leads to is met by its own path, or is left out.
+                (links if is_link else plain).extend(
+                    [posixpath.join(path, name)] * (not (is_link and tree.root))
+                )
+    binaries = reading.binaries_at(tree, files)
+    if binaries or tree.unread:
+        yield reading.of_binaries(tree, top, "prefix", binaries, setting)
+
+
+def software_at(path: str, setting: Setting) -> list[Software]:
+    """What one path that a user has named holds. Nothing if it is some other file."""
+    mode, whole, tree = os.stat(path).st_mode, os.path.abspath(path), Tree(shown_as=path)
+    if stat.S_ISDIR(mode):
+        return list(below(tree, whole, setting)) or [Software(path=path, kind="prefix")]
+    if not stat.S_ISREG(mode):
+        raise StackopsError(f"{path} is not a regular file; audit reads {_KINDS}")
+    if found := in_file(path, setting, named=True):
+        return found
+    binaries = reading.binaries_at(tree, [whole], named=True)
+    return [reading.of_binaries(tree, whole, "binary", binaries, setting)] if binaries else []
+
+
+def software_in(paths: list[str], setting: Setting) -> list[Software]:
+    found = [each for path in dict.fromkeys(paths) for each in software_at(path, setting)]
+    if not found:
+        what = f"{paths[0]} is not" if len(paths) == 1 else "none of these files is"
+        raise StackopsError(f"{what} a binary; audit reads {_KINDS}")
+    return found
+
+
+def with_all_files(software: Software) -> Software:
+    """With every binary of an environment that is on this machine's own disks."""
+    if software.kind not in ("venv", "conda"):
+        return software
+    tree = Tree(shown_as=software.path)
+    paths = (
+        os.path.join(folder, name)
+        for folder, _, names in os.walk(os.path.abspath(software.path))
+        for name in sorted(names)
+    )
+    binaries = reading.binaries_at(tree, (path for path in paths if not os.path.islink(path)))
+    return replace(software, listed=tuple(binaries.values()))

@@ -1,0 +1,169 @@
+"""The files of this machine, or of an image. In an image, no path and no link leads out of it."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import posixpath
+import stat
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Literal, NamedTuple
+
+from stackops.binaries.span import Damaged, Span
+
+_MOST_LINKS = 40
+_MOST_TEXT_BYTES = 32 << 20
+#: A file's content, which is valid until the next one is taken, or why it cannot be read.
+Content = tuple[str, "Span | Damaged | OSError"]
+
+
+class Entry(NamedTuple):
+    kind: Literal["file", "folder", "link", "other"]
+    size: int = 0
+    target: str = ""
+    executable: bool = False
+
+
+class Tree:
+    """A directory that stands for /, as a sandbox does. With "", it is this machine."""
+
+    #: Reading any part of a file costs as much as reading all of it.
+    is_packed = False
+
+    def __init__(self, root: str = "", shown_as: str = "/") -> None:
+        """`shown_as` is a path as the user typed it, which the labels below it keep."""
+        self.root, self._typed, self._whole = root, shown_as, os.path.abspath(shown_as)
+        #: The directories and files that could not be read, each with the reason.
+        self.unread: dict[str, Damaged | OSError] = {}
+        self.real = cache(self._real)
+
+    def label(self, path: str) -> str:
+        if self.root:
+            return f"{self.root}!{path.lstrip('/')}".removesuffix("!")
+        is_below = path.startswith(f"{self._whole}/")
+        below = self._typed.rstrip("/") + path[len(self._whole) :]
+        return self._typed if path == self._whole else below if is_below else path
+
+    def entry(self, real: str) -> Entry | None:
+        """Of a path with no link before its last part."""
+        try:
+            info = os.lstat(self.root + real)
+            if stat.S_ISLNK(info.st_mode):
+                return Entry("link", target=os.readlink(self.root + real))
+        except PermissionError as error:
+            self.unread[real] = error
+            return None
+        except (OSError, ValueError):
+            return None
+        if stat.S_ISREG(info.st_mode):
+            return Entry("file", info.st_size, executable=bool(info.st_mode & 0o111))
+        return Entry("folder" if stat.S_ISDIR(info.st_mode) else "other")
+
+    def _real(self, path: str, links: int = 0) -> str | None:
+        """The path without links, or None if nothing is there."""
+        above, name = posixpath.split(path.rstrip("/"))
+        if not name:
+            return "/"
+        if links > _MOST_LINKS or not (
+            folder := self.real(above, links) if links else self.real(above)
+        ):
+            return None
+        whole = posixpath.normpath(posixpath.join(folder, name))
+        entry = self.entry(whole)
+        if entry and entry.kind == "link":
+            return self.real(posixpath.join(folder, entry.target), links + 1)
+        return whole if entry else None
+
+    def followed(self, path: str) -> Entry | None:
+        real = self.real(path)
+        return self.entry(real) if real else None
+
+    def is_file(self, path: str) -> bool:
+        return bool((entry := self.followed(path)) and entry.kind == "file")
+
+    def is_folder(self, path: str) -> bool:
+        return bool((entry := self.followed(path)) and entry.kind == "folder")
+
+    def _names(self, real: str) -> Iterable[str]:
+        try:
+            return os.listdir(self.root + real)
+        except PermissionError as error:
+            self.unread[real] = error
+        except OSError:
+            pass
+        return ()
+
+    def names(self, folder: str) -> list[str]:
+        real = self.real(folder)
+        return sorted(self._names(real)) if real else []
+
+    def glob(self, folder: str, pattern: str) -> list[str]:
+        found = [folder]
+        for part in pattern.split("/"):
+            found = [
+                posixpath.join(above, name)
+                for above in found
+                for name in (fnmatch.filter(self.names(above), part) if "*" in part else [part])
+            ]
+        return [path for path in found if self.real(path)]
+
+    def _read(self, reals: list[str]) -> Iterator[Span | Damaged | OSError]:
+        for real in reals:
+            try:
+                descriptor = os.open(self.root + real, os.O_RDONLY | os.O_NONBLOCK)
+            except OSError as error:
+                yield error
+                continue
+            try:
+                yield Span(descriptor, os.fstat(descriptor).st_size)
+            finally:
+                os.close(descriptor)
+
+    def contents(self, paths: Iterable[str]) -> Iterator[Content]:
+        """Of those that are regular files."""
+        files = [path for path in paths if self.is_file(path)]
+        for content, path in zip(self._read([str(self.real(path)) for path in files]), files):
+            yield path, content
+
+    def data(self, paths: Iterable[str]) -> dict[str, bytes]:
+        found = {}
+        for path, content in self.contents(paths):
+            if isinstance(content, Span):
+                found[path] = content.peek(0, _MOST_TEXT_BYTES)
+            else:
+                self.unread[path] = content
+        return found
+
+    def texts(self, paths: Iterable[str]) -> dict[str, str]:
+        return {path: data.decode(errors="replace") for path, data in self.data(paths).items()}
+
+    def text(self, path: str) -> str:
+        """Empty if there is no such file."""
+        return self.texts([path]).get(path, "")
+
+
+class ListedTree(Tree):
+    """An archive, of which the whole list is known."""
+
+    is_packed = True
+
+    def __init__(self, root: str) -> None:
+        super().__init__(root)
+        self._folders: dict[str, dict[str, Entry]] = {"/": {}}
+
+    def add(self, path: str, entry: Entry) -> None:
+        above, name = posixpath.split(path)
+        if above not in self._folders:
+            self.add(above, Entry("folder"))
+        if name:
+            self._folders[above][name] = entry
+        if entry.kind == "folder":
+            self._folders.setdefault(path, {})
+
+    def entry(self, real: str) -> Entry | None:
+        above, name = posixpath.split(real)
+        return self._folders.get(above, {}).get(name) if name else Entry("folder")
+
+    def _names(self, real: str) -> Iterable[str]:
+        return self._folders.get(real, ())
