@@ -17,12 +17,15 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
+def peak_megabytes(command: list[str]) -> float:
+    return int(subprocess.check_output([sys.executable, "-c", _PEAK_KB, *command])) / 1000
+
+
 def compare(library: Path, cuobjdump: Path) -> Iterator[Ratio]:
     audit = [STACKOPS, "audit", str(library), "--gpu", "H100", "--driver", "580.82.07"]
     ours, peer = side_by_side(audit, [cuobjdump, "-lelf", "-lptx", library], runs=5)
     yield Ratio("`audit` of cuBLASLt", ours, peer, "`cuobjdump -lelf -lptx`", faster_by=20)
-    peak = int(subprocess.check_output([sys.executable, "-c", _PEAK_KB, *audit])) / 1000
-    yield Ratio("its peak memory", peak, 100, "the limit", at_most=1, unit="MB")
+    yield Ratio("its peak memory", peak_megabytes(audit), 100, "the limit", at_most=1, unit="MB")
 
 
 def measure() -> Iterator[Ratio]:

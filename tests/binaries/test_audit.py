@@ -35,7 +35,7 @@ def audit(stackops):
 
 
 def code_of(path):
-    (binary,) = scan.scan_paths([str(path)])
+    (binary,) = scan.read_file(str(path), named=True)
     assert binary.problem is None
     return binary.code.sass, binary.code.ptx
 

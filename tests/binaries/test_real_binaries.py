@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stackops.binaries.scan import scan_paths
+from stackops.binaries.scan import read_file
 from stackops.compat.code_rules import fit
 from stackops.compat.facts import Facts
 from stackops.compat.node import Node
@@ -21,7 +21,7 @@ KERNEL = "__global__ void twice(int *x) { *x *= 2; }\n"
 
 
 def code_of(path):
-    (binary,) = scan_paths([str(path)])
+    (binary,) = read_file(str(path), named=True)
     assert binary.problem is None
     return binary.code
 
@@ -84,7 +84,9 @@ def test_todays_libraries(name):
 def test_the_cupy_wheel_of_2018(tmp_path):
     wheel = real.cupy_2018()
     found = {
-        each.path.partition("!")[2]: each.code for each in scan_paths([str(wheel)]) if each.code
+        each.path.partition("!")[2]: each.code
+        for each in read_file(str(wheel), named=True)
+        if each.code
     }
     assert found["cupy/_lib/libnccl.so.2"].sass == ["sm_30", "sm_50", "sm_60", "sm_61", "sm_70"]
     assert len(found) == 3

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from stackops.base import paths
-from stackops.binaries.scan import scan_paths
+from stackops.binaries.scan import read_file
 from stackops.sources.fill import fetch_first
 from stackops.spack_adapter import local_settings, process, reference, workstation
 from support import environments, tools
@@ -115,7 +115,7 @@ def test_nccl_builds_from_source_for_one_architecture(tmp_path):
     spack(tmp_path, "install", extra_env=SHORT_BUILD)
 
     prefix = spack(tmp_path, "location", "-i", "nccl").strip()
-    (library,) = scan_paths([f"{prefix}/lib/libnccl.so"])
+    (library,) = read_file(f"{prefix}/lib/libnccl.so", named=True)
     # NCCL adds a few kernels that only Blackwell's own targets, such as sm_100f, can run.
     assert {target for target in library.code.sass if target[-1].isdigit()} == {"sm_90"}
     assert set(library.code.ptx) == {"compute_90"}

@@ -71,5 +71,6 @@ def run(args: argparse.Namespace) -> int:
     facts = load_facts()
     nodes = _nodes(args, facts)
     found = recognising.software_in(args.paths, _setting(args, facts))
-    found = list(map(recognising.with_all_files, found)) if args.files else found
-    return emit(audit_report(found, nodes, facts, args.files), args.format)
+    lists_files = args.files or not nodes
+    found = list(map(recognising.with_all_files, found)) if lists_files else found
+    return emit(audit_report(found, nodes, facts, lists_files), args.format)

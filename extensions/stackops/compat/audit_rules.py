@@ -74,7 +74,7 @@ def _code(program: Program, gpu: Gpu, node: Node, facts: Facts) -> Iterator[Find
         lacks = toolkit and fitting and not has_native_target(toolkit, str(gpu.cc), facts)
         which = f" That needs a toolkit from CUDA {fitting[0]} to {fitting[-1]}." if lacks else ""
         remedy = _other_build(program, f"for capability {gpu.cc}", finding.remedy) + which
-        yield replace(finding, remedy=remedy, for_user=remedy, fault="environment")
+        yield replace(finding, remedy=remedy, for_user=remedy)
 
 
 def _of_program(program: Program, node: Node, facts: Facts) -> Iterator[Finding]:
@@ -100,7 +100,7 @@ def _of_nvidias(software: Software, node: Node, facts: Facts) -> Iterator[Findin
     """Where nothing else uses CUDA, NVIDIA's libraries are judged by their release."""
     for series, source in software.runtimes:
         for finding in judge_toolkit(node, Build(TOOLKIT, series), facts):
-            yield replace(finding, subject=source, build=None, fault="environment")
+            yield replace(finding, subject=source, build=None)
     with_code = (
         each
         for each in software.files
@@ -225,18 +225,11 @@ def on_node(software: Software, node: Node, facts: Facts) -> list[Finding]:
         found += judge_libcuda(node, facts)
     found += _of_frameworks(software, node, facts)
     found += software_rules.mixed_packages(software, node, facts)
+    # Whoever replaces the framework replaces its extensions too.
+    of_framework = {(each.status, each.cause) for each in found}
     for program in software.programs:
-        # An extension for the framework's CUDA has the framework's finding on the driver.
-        is_shared = any(
-            versions.major(f.cuda or "0") == versions.major(program.cuda or "1")
-            for f in software.frameworks
-        )
         own = _of_program(program, node, facts)
-        found += (
-            each
-            for each in own
-            if not (is_shared and each.cause in ("driver-too-old", "minor-version-compat"))
-        )
+        found += (each for each in own if (each.status, each.cause) not in of_framework)
     found += load_rules.of_programs(software, facts)
     if not (software.programs or software.frameworks):
         found += _of_nvidias(software, node, facts)
@@ -271,5 +264,5 @@ def judge_software(software: Software, nodes: Sequence[Node], facts: Facts) -> l
 
     for node, names in like_nodes(nodes).items() if uses_gpus(software) or not findings else ():
         found = advice.advised(node, on_node(software, node, facts), facts, rules)
-        findings += [replace(each, nodes=names) for each in found]
+        findings += [replace(each, nodes=names, fault=None) for each in found]
     return findings

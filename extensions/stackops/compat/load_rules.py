@@ -48,6 +48,7 @@ def _shadowing(
     is_part = library.name.startswith("libcudnn_")
     if is_part and main and main.hides:
         return
+    status: Status
     why, status = "It may work, but was not built with it", "warn"
     if library.lacks:
         why, status = f"It lacks the symbol {library.lacks}", "fail"
@@ -57,9 +58,8 @@ def _shadowing(
             "fail",
         )
     through = f"the modules {some(software.modules)}" if software.modules else "LD_LIBRARY_PATH"
-    kind: Status = "fail" if status == "fail" else "warn"
     yield of_environment(
-        kind,
+        status,
         "library-shadowed",
         library.name,
         f"{library.user} would load {_named(library.path, version)} in place of its own"
@@ -145,13 +145,13 @@ def of_programs(software: Software, facts: Facts) -> Iterator[Finding]:
     yield from _missing(own, software, bool(software.packages), facts)
     for library in own:
         yield from _shadowing(library, None, software)
-    for program in (each for each in software.programs if each.missing):
-        is_certain = software.library_path is not None
+    is_certain = software.library_path is not None
+    for user in dict.fromkeys(user for _, user in software.unresolved):
+        names = [name for name, its_user in software.unresolved if its_user == user]
         yield Finding(
             "fail" if is_certain else "unknown",
             "missing-library",
-            program.binary.path,
-            f"it needs {some(program.missing)}, which the loader cannot find",
+            user,
+            f"it needs {some(names)}, which the loader cannot find",
             "Load the modules that it was built with." + _SAY_WHICH * (not is_certain),
-            fault="environment",
         )

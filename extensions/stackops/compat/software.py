@@ -85,8 +85,6 @@ class Program(NamedTuple):
     #: The package that brought it, and whether others built that for any machine.
     package: Package | None = None
     published: bool = False
-    #: The libraries that are not CUDA's, and that the loader would not find.
-    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,6 +107,8 @@ class Software:
     kind: Kind = "ticket"
     programs: tuple[Program, ...] = ()
     libraries: tuple[Library, ...] = ()
+    #: The other libraries that the loader would not find, each with the label of what needs it.
+    unresolved: tuple[tuple[str, str], ...] = ()
     #: The CUDA series of NVIDIA's own libraries in it, each with a file or a package that shows it.
     runtimes: tuple[tuple[str, str], ...] = ()
     #: Every binary that was read, and each part that could not be, with its problem.

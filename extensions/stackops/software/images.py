@@ -74,7 +74,8 @@ def software_in(tree: Tree, setting: Setting, search: Search) -> list[Software]:
     """Apptainer does not pass on the host's LD_LIBRARY_PATH, so --modules has no effect here."""
     if not is_root(tree, "/"):
         return [
-            replace(each, kind="image") for each in search(tree, "/", Setting(setting.facts), ())
+            replace(each, kind="image", unresolved=())
+            for each in search(tree, "/", Setting(setting.facts), ())
         ]
     own = Setting(setting.facts, _library_path(tree))
     toolkits = tuple(tree.glob("/", "usr/local/cuda*"))
@@ -92,4 +93,8 @@ def software_in(tree: Tree, setting: Setting, search: Search) -> list[Software]:
         each if _uses_gpus(each) or not has_users else replace(each, runtimes=()) for each in found
     ]
     glibc = libraries.glibc_of(tree)
-    return [replace(each, kind="image", own_glibc=glibc) for each in found]
+    # An image without a C library is laid over another system, which has the rest.
+    return [
+        replace(each, kind="image", own_glibc=glibc, unresolved=each.unresolved * bool(glibc))
+        for each in found
+    ]

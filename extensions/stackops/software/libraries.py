@@ -122,11 +122,7 @@ def libraries_of(
             name, user, tree.label(str(tree.real(taken.path))), version_of(tree, taken.path, facts)
         )
         copies = [path for folder in own_folders if tree.is_file(path := f"{folder}/{name}")]
-        is_own = not copies or any(tree.real(path) == tree.real(taken.path) for path in copies)
-        # A file of the same size, whose release nothing tells, is taken for a copy.
-        if not is_own and (
-            library.version or tree.followed(copies[0]) != tree.followed(taken.path)
-        ):
+        if copies and not any(tree.real(path) == tree.real(taken.path) for path in copies):
             library = library._replace(
                 hides=tree.label(copies[0]),
                 own_version=version_of(tree, copies[0], facts),

@@ -33,7 +33,7 @@ class Header(NamedTuple):
 class Loaded(NamedTuple):
     path: str
     header: Header = Header()
-    #: What made the loader load it.
+    #: What links it. A library that is opened by name inherits only the program's RPATH.
     by: Loaded | None = None
 
     def folders(self, listed: Sequence[str]) -> list[str]:
@@ -79,9 +79,14 @@ class System:
 
 
 class Process:
-    def __init__(self, system: System, program: str | None) -> None:
-        """A program that is None, or no ELF file, needs nothing and has no RPATH."""
-        self.system = system
+    def __init__(
+        self, system: System, program: str | None, is_vital: Callable[[str], bool] = bool
+    ) -> None:
+        """A program that is None, or no ELF file, needs nothing and has no RPATH.
+
+        A library that is not vital may be missing only here, and so it stops no `open`.
+        """
+        self.system, self._is_vital = system, is_vital
         #: By each name under which it is known.
         self.loaded: dict[str, Loaded] = {}
         #: Each library that was not found, with what needs it.
@@ -107,7 +112,7 @@ class Process:
         yield from self.system.cached.get(name, ())
         yield from (f"{each.format(self._cpu or 'x86_64')}/{name}" for each in _DEFAULT_FOLDERS)
 
-    def _take(self, name: str, by: Loaded) -> Loaded | None:
+    def _take(self, name: str, by: Loaded, by_name: bool = False) -> Loaded | None:
         """The library, if it is new to the process."""
         if name in self.loaded or name.startswith(DRIVER_LIBRARIES):
             return None
@@ -116,7 +121,9 @@ class Process:
             if header and (not header.cpu or not self._cpu or header.cpu == self._cpu):
                 real, self._cpu = str(self.system.tree.real(path)), self._cpu or header.cpu
                 is_new = real not in self.loaded
-                self.loaded[name] = self.loaded.setdefault(real, Loaded(path, header, by))
+                self.loaded[name] = self.loaded.setdefault(
+                    real, Loaded(path, header, self.main if by_name else by)
+                )
                 self.loaded.setdefault(header.soname or name, self.loaded[name])
                 self.missing.pop(header.soname or name, None)
                 return self.loaded[name] if is_new else None
@@ -130,10 +137,11 @@ class Process:
             waiting += filter(None, (self._take(name, user) for name in user.header.linkage.needed))
 
     def open(self, name: str, by: Loaded | None = None) -> dict[str, Loaded]:
-        """As dlopen, which loads all or nothing. It returns what is missing, and forgets that."""
+        """As dlopen, which loads all or nothing. It returns the vital libraries that it lacks."""
         before, missed = dict(self.loaded), self.missing
         self.missing = {}
-        self._with_dependencies(list(filter(None, [self._take(name, by or self.main)])))
-        lacking, self.missing = self.missing, missed
+        self._with_dependencies(list(filter(None, [self._take(name, by or self.main, True)])))
+        lacking = {name: user for name, user in self.missing.items() if self._is_vital(name)}
+        self.missing = missed if lacking else {**self.missing, **missed}
         self.loaded = before if lacking else self.loaded
         return lacking

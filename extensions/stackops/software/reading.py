@@ -139,7 +139,7 @@ def of_binaries(
         dict.fromkeys(posixpath.dirname(p) for p in binaries if frameworks.is_by_nvidia(p))
     )
     matter = that_matter(binaries, top)
-    programs, found = [], list[Library]()
+    programs, found, unresolved = [], list[Library](), list[tuple[str, str]]()
     for path, binary in binaries.items():
         links_own = any(
             posixpath.basename(p).startswith(n) for n in binary.making.needed for p in matter
@@ -151,10 +151,8 @@ def of_binaries(
         missing = list(process.missing) if process and binary.making.is_program else []
         found += libraries.libraries_of(process, binary.path, own_folders, facts) if process else ()
         found += (Library(name, binary.path) for name in missing if _is_cudas(name, facts))
-        others = tuple(name for name in missing if not _is_cudas(name, facts))
-        programs.append(
-            Program(matter.get(path, binary), cuda_of(binary, process, facts), missing=others)
-        )
+        unresolved += ((name, binary.path) for name in missing if not _is_cudas(name, facts))
+        programs.append(Program(matter.get(path, binary), cuda_of(binary, process, facts)))
     cpus = (
         each.making.cpu
         for each in (*matter.values(), *binaries.values())
@@ -165,6 +163,7 @@ def of_binaries(
         kind=kind,
         programs=tuple(programs),
         libraries=tuple(found),
+        unresolved=tuple(unresolved),
         runtimes=runtimes_in(binaries.values(), facts),
         machine=next(filter(None, cpus), None),
         modules=setting.modules,
@@ -214,11 +213,17 @@ def of_environment(tree: Tree, prefix: str, setting: Setting) -> Software:
     folders, python = environment.library_folders, f"{prefix}/bin/python"
     system = setting.system(tree, folders)
     found = list(frameworks_of(environment, facts))
-    used, processes = list[Library](), {}
+    used, processes, unresolved = list[Library](), {}, list[tuple[str, str]]()
+    is_cudas = partial(_is_cudas, facts=facts)
     for framework in found:
-        start = Start(environment, Process(system, python), facts)
+        start = Start(environment, Process(system, python, is_cudas), facts)
         start.of(framework)
         processes[framework.name] = start.process
+        unresolved += (
+            (name, framework.label)
+            for name, by in start.process.missing.items()
+            if by != start.process.main
+        )
         used += libraries.libraries_of(start.process, framework.label, folders, facts)
         used += (
             Library(name, framework.label)
@@ -248,7 +253,7 @@ def of_environment(tree: Tree, prefix: str, setting: Setting) -> Software:
         process = (
             Process(system, path)
             if is_program
-            else processes.get("torch") or Process(system, python)
+            else processes.get("torch") or Process(system, python, is_cudas)
         )
         lacking = list(process.missing if is_program else process.open(path))
         owner = owners[path]
@@ -276,6 +281,7 @@ def of_environment(tree: Tree, prefix: str, setting: Setting) -> Software:
         kind="conda" if environment.is_conda else "venv",
         programs=tuple(programs),
         libraries=tuple(dict.fromkeys(used)),
+        unresolved=tuple(unresolved),
         runtimes=((runtime, next(source)),) if runtime else (),
         machine=next(filter(None, cpus), None),
         modules=setting.modules,

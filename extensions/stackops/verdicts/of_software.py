@@ -118,7 +118,7 @@ def audit_report(
         for each, own in judged
     ]
     sections = [Section("Environments", verdicts)] * bool(judged[1:] or not nodes)
-    sections += [_table(readable, columns)] * bool(readable and (lists_files or not nodes))
+    sections += [_table(readable, columns)] * bool(readable and lists_files)
     note = "This machine has no GPU, so the code is only listed. Name one with --gpu and --driver."
     return Report(
         nodes,
