@@ -38,6 +38,11 @@ def runtime_in(file: elf.Elf) -> str | None:
     return None
 
 
+def nccl_in(file: elf.Elf) -> str | None:
+    found = (re.search(rb"NCCL version ([0-9.]+)\+cuda", each) for each in _chunks(file, ".rodata"))
+    return next((each[1].decode() for each in found if each), None)
+
+
 def newest_glibc(file: elf.Elf) -> str | None:
     """Of the C library itself, this is its release."""
     found = set(re.findall(rb"GLIBC_(2\.[0-9]{1,2})\0", file.dynamic_names()))

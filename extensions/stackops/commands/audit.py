@@ -15,7 +15,7 @@ from stackops.compat.node import Node
 from stackops.report.output import emit
 from stackops.site.site_facts import load_facts
 from stackops.software import recognising
-from stackops.software.reading import Setting
+from stackops.software.programs import Setting
 from stackops.stack import select
 from stackops.verdicts.of_software import audit_report
 

@@ -28,7 +28,8 @@ def _shadowing(
     library: Library, framework: Framework | None, software: Software
 ) -> Iterator[Finding]:
     version, own = library.version, library.own_version
-    if not library.hides or (version and version == own and not library.lacks):
+    is_same = version and own and (versions.within(own, version) or versions.within(version, own))
+    if not library.hides or (is_same and not library.lacks):
         return
     floor = own and versions.series(own)
     if framework and library.name.startswith(_BY_TOOLKIT):
@@ -52,7 +53,7 @@ def _shadowing(
     why, status = "It may work, but was not built with it", "warn"
     if library.lacks:
         why, status = f"It lacks the symbol {library.lacks}", "fail"
-    elif is_older or (is_part and version):
+    elif is_older or is_part:
         why, status = (
             "It is too old" if is_older else "cuDNN's parts must be of one release",
             "fail",

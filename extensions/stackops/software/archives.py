@@ -102,12 +102,9 @@ class Squashfs(ListedTree):
             entry = Entry("folder" if kind == "d" else "other")
         self.add(posixpath.normpath("/" + path.lstrip("/")), entry)
 
-    def _size(self, real: str) -> int:
-        return (self.entry(real) or Entry("other")).size
-
     def _batch(self, reals: list[str]) -> Iterator[Span | Damaged]:
         """They are printed one after the other, and their sizes tell them apart."""
-        sizes = list(map(self._size, reals))
+        sizes = list(map(self.size, reals))
         if sum(sizes) > _MOST_FILE_BYTES:
             yield Damaged(f"is larger than {_MOST_FILE_BYTES >> 30} GiB")
             return
@@ -126,10 +123,10 @@ class Squashfs(ListedTree):
         batch: list[str] = []
         total = 0
         for real in reals:
-            total += self._size(real)
+            total += self.size(real)
             if batch and (total > _BATCH_BYTES or len(batch) == _BATCH_FILES):
                 yield from self._batch(batch)
-                batch, total = [], self._size(real)
+                batch, total = [], self.size(real)
             batch.append(real)
         yield from self._batch(batch) if batch else ()
 

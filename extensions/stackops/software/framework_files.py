@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from stackops.compat import frameworks, versions
 from stackops.compat.facts import Facts
 from stackops.compat.software import Framework, Package
+from stackops.software import libraries
 from stackops.software.installed import Environment
 from stackops.software.process import Loaded, Process
 
 _OF_TORCH = ("libcublas", "libcusparse", "libcufft", "libcurand")
 _OF_TENSORFLOW = ("libcudart", "libcublas", "libcublasLt", "libcufft", "libcusolver", "libcusparse")
-#: In the order in which JAX loads them.
 _OF_JAX = (
     "libcudart",
     "libcublas",
@@ -116,8 +116,8 @@ class Start:
         folders = self.environment.library_folders
         return next((path for folder in folders for path in self.tree.glob(folder, pattern)), None)
 
-    def _sonames(self, libraries: tuple[str, ...], framework: Framework) -> list[str]:
-        names = (frameworks.soname_for(each, str(framework.cuda), self.facts) for each in libraries)
+    def _sonames(self, stems: tuple[str, ...], framework: Framework) -> list[str]:
+        names = (frameworks.soname_for(each, str(framework.cuda), self.facts) for each in stems)
         cudnn = framework.cudnn and f"libcudnn.so.{versions.major(framework.cudnn)}"
         return list(filter(None, (*names, cudnn)))
 
@@ -168,10 +168,24 @@ class Start:
             self.missing += self.process.open(name, user)
 
     def _jax(self, framework: Framework) -> None:
+        # The order in which it loads the wheels' libraries decides which of them can be hidden.
+        source = self.environment.find(
+            f"jax_plugins/xla_cuda{versions.major(str(framework.cuda))}/__init__.py"
+        )
+        listed = re.findall(r"\"(lib\w+\.so\.[0-9]+)\"", self.tree.text(source) if source else "")
+        for path in filter(None, map(self._own, listed)):
+            before = dict(self.process.loaded)
+            self.process.open(path)
+            # It passes over a library that fails to load, which a later try may then get right.
+            if libraries.lacks_symbols(self.process, self.environment.library_folders):
+                self.process.loaded = before
         for name in self._sonames(_OF_JAX, framework):
             self.missing += self.process.open(self._own(name) or name)
 
     def _cupy(self, framework: Framework) -> None:
+        # It finds each library's dependencies in the same way, before the library itself.
+        for name in self._sonames(("libcublasLt", "libnvJitLink"), framework):
+            self.process.open(self._own(name) or name)
         for name in self._sonames(("libnvrtc", *_FOR_CUPY), framework):
             lacking = self.process.open(self._own(name) or name)
             (self.missing if name.startswith("libnvrtc") else self.absent).extend(lacking)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from stackops.compat.software import Software
 from stackops.software import libraries
-from stackops.software.reading import Setting
+from stackops.software.programs import Setting
 from stackops.software.trees import Tree
 
 _SETS_THE_PATH = r"(?m)^(?:export )? *LD_LIBRARY_PATH=(.*)$"

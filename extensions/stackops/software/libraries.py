@@ -18,6 +18,8 @@ from stackops.software.trees import Tree
 
 #: In an image, a library of this size costs too much to unpack for its few lines of linkage.
 _LARGE = 8 << 20
+#: Two libraries of one name and one size are copies, unless they are so small that it is chance.
+_SIZE_TELLS = 100_000
 _FOLLOW_THE_TOOLKIT = ("libcudart", "libcublas", "libnvrtc", "libnvJitLink", "libcupti")
 
 
@@ -71,7 +73,7 @@ def glibc_of(tree: Tree) -> str | None:
 
 
 def version_of(tree: Tree, path: str, facts: Facts) -> str | None:
-    """From its wheel, its whole name, its header or its toolkit's directory, or from its code."""
+    """From its wheel, its whole name, its header, its code, or its toolkit's directory."""
     real = tree.real(path) or path
     folder, name = posixpath.split(real)
     row = frameworks.library_row(name, facts)
@@ -94,6 +96,8 @@ def version_of(tree: Tree, path: str, facts: Facts) -> str | None:
         )
     if row["library"] == "libcudart":
         return next(map(making.runtime_in, _elf_files(tree, path)), None)
+    if row["library"] == "libnccl" and not tree.is_packed:
+        return next(map(making.nccl_in, _elf_files(tree, path)), None)
     toolkit = re.search(r"(?i)cuda(?:-?toolkit)?[-/_]?([0-9]{2}\.[0-9])", folder)
     return toolkit[1] if toolkit and row["library"] in _FOLLOW_THE_TOOLKIT else None
 
@@ -111,22 +115,44 @@ def _lacking_symbol(tree: Tree, taken: Loaded, own: str) -> str | None:
     return min((name.decode(errors="replace") for name in lacking), default=None)
 
 
+def _hidden(tree: Tree, name: str, taken: Loaded, own_folders: Sequence[str]) -> str | None:
+    """The environment's own library of this name, if another was taken."""
+    copies = [path for folder in own_folders if tree.is_file(path := f"{folder}/{name}")]
+    is_own = any(tree.real(path) == tree.real(taken.path) for path in copies)
+    return copies[0] if copies and not is_own else None
+
+
+def lacks_symbols(process: Process, own_folders: Sequence[str]) -> bool:
+    tree, by_name = (
+        process.system.tree,
+        (pair for pair in process.loaded.items() if "/" not in pair[0]),
+    )
+    hidden = ((taken, _hidden(tree, name, taken, own_folders)) for name, taken in by_name)
+    return any(own and _lacking_symbol(tree, taken, own) for taken, own in hidden)
+
+
 def libraries_of(
     process: Process, user: str, own_folders: Sequence[str], facts: Facts
 ) -> Iterator[Library]:
     tree = process.system.tree
-    for name, taken in process.loaded.items():
-        if "/" in name or not frameworks.library_row(name, facts):
+    for taken in dict.fromkeys(process.loaded.values()):
+        name = taken.header.soname or posixpath.basename(taken.path)
+        if not frameworks.library_row(name, facts):
             continue
         library = Library(
             name, user, tree.label(str(tree.real(taken.path))), version_of(tree, taken.path, facts)
         )
-        copies = [path for folder in own_folders if tree.is_file(path := f"{folder}/{name}")]
-        if copies and not any(tree.real(path) == tree.real(taken.path) for path in copies):
+        if own := _hidden(tree, name, taken, own_folders):
+            own_version, sizes = (
+                version_of(tree, own, facts),
+                {tree.size(own), tree.size(taken.path)},
+            )
+            is_copy = len(sizes) == 1 and sizes.pop() > _SIZE_TELLS
             library = library._replace(
-                hides=tree.label(copies[0]),
-                own_version=version_of(tree, copies[0], facts),
-                lacks=_lacking_symbol(tree, taken, copies[0]),
+                version=library.version or (own_version if is_copy else None),
+                hides=tree.label(own),
+                own_version=own_version,
+                lacks=_lacking_symbol(tree, taken, own),
             )
         yield library
 

@@ -16,10 +16,10 @@ from stackops.binaries import scan
 from stackops.binaries.span import Damaged, Span
 from stackops.compat.contents import Binary
 from stackops.compat.software import Kind, Program, Software
-from stackops.software import images, reading
+from stackops.software import environments, images, programs
 from stackops.software.framework_files import frameworks_of
 from stackops.software.installed import Environment, is_library, is_site_packages
-from stackops.software.reading import Setting
+from stackops.software.programs import Setting
 from stackops.software.trees import Tree
 
 _KINDS = "venvs, conda environments, images, wheels, directories and binaries"
@@ -71,11 +71,11 @@ def _wheel(path: str, file: BinaryIO, size: int, named: bool, setting: Setting) 
     found = tuple(frameworks_of(environment, setting.facts))
     packages = tuple(each.package for each in environment.installed.values())
     glibc, cpu = next(
-        iter(reading.platform_of(environment, environment.installed).values()), (None, None)
+        iter(environments.platform_of(environment, environment.installed).values()), (None, None)
     )
     is_known = any(each.code or (each.cuda and each.name != "torch") for each in found)
     matter = (
-        {} if is_known else reading.that_matter({each.path: each for each in binaries}, f"{path}!")
+        {} if is_known else programs.that_matter({each.path: each for each in binaries}, f"{path}!")
     )
     package = packages[0] if packages else None
     return Software(
@@ -84,10 +84,10 @@ def _wheel(path: str, file: BinaryIO, size: int, named: bool, setting: Setting) 
         path=path,
         kind="wheel",
         programs=tuple(
-            Program(b, reading.cuda_of(b, None, setting.facts), package, bool(glibc))
+            Program(b, programs.cuda_of(b, None, setting.facts), package, bool(glibc))
             for b in matter.values()
         ),
-        runtimes=reading.runtimes_in(binaries, setting.facts),
+        runtimes=programs.runtimes_in(binaries, setting.facts),
         machine=cpu if found or matter else None,
         glibc_needed=glibc if found or matter else None,
         files=tuple(binaries),
@@ -153,7 +153,7 @@ def below(
         elif not tree.root and real != "/" and names and images.is_root(tree, path):
             yield from images.software_in(Tree(real), setting, below)
         elif is_environment(tree, path, names):
-            yield reading.of_environment(tree, path, setting)
+            yield environments.of_environment(tree, path, setting)
             plain += tree.glob(path, "envs/*") if "conda-meta" in names else ()
         elif (
             not tree.root
@@ -172,9 +172,9 @@ def below(
                 (links if is_link else plain).extend(
                     [posixpath.join(path, name)] * (not (is_link and tree.root))
                 )
-    binaries = reading.binaries_at(tree, files)
+    binaries = programs.binaries_at(tree, files)
     if binaries or tree.unread:
-        yield reading.of_binaries(tree, top, "prefix", binaries, setting)
+        yield programs.of_binaries(tree, top, "prefix", binaries, setting)
 
 
 def software_at(path: str, setting: Setting) -> list[Software]:
@@ -186,8 +186,8 @@ def software_at(path: str, setting: Setting) -> list[Software]:
         raise StackopsError(f"{path} is not a regular file; audit reads {_KINDS}")
     if found := in_file(path, setting, named=True):
         return found
-    binaries = reading.binaries_at(tree, [whole], named=True)
-    return [reading.of_binaries(tree, whole, "binary", binaries, setting)] if binaries else []
+    binaries = programs.binaries_at(tree, [whole], named=True)
+    return [programs.of_binaries(tree, whole, "binary", binaries, setting)] if binaries else []
 
 
 def software_in(paths: list[str], setting: Setting) -> list[Software]:
@@ -208,5 +208,5 @@ def with_all_files(software: Software) -> Software:
         for folder, _, names in os.walk(os.path.abspath(software.path))
         for name in sorted(names)
     )
-    binaries = reading.binaries_at(tree, (path for path in paths if not os.path.islink(path)))
+    binaries = programs.binaries_at(tree, (path for path in paths if not os.path.islink(path)))
     return replace(software, listed=tuple(binaries.values()))

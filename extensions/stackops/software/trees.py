@@ -82,6 +82,9 @@ class Tree:
     def is_file(self, path: str) -> bool:
         return bool((entry := self.followed(path)) and entry.kind == "file")
 
+    def size(self, path: str) -> int:
+        return entry.size if (entry := self.followed(path)) else 0
+
     def is_folder(self, path: str) -> bool:
         return bool((entry := self.followed(path)) and entry.kind == "folder")
 

@@ -1,4 +1,4 @@
-"""Make the Software of a Python environment, or of some binaries."""
+"""Make the Software of an application's prefix, or of one binary."""
 
 from __future__ import annotations
 
@@ -16,12 +16,10 @@ from stackops.compat.contents import Binary
 from stackops.compat.facts import Facts
 from stackops.compat.software import Kind, Library, Program, Software
 from stackops.software import libraries
-from stackops.software.framework_files import Start, frameworks_of
-from stackops.software.installed import Environment
 from stackops.software.process import Process, System
 from stackops.software.trees import Tree
 
-_NEVER_RUN = r"/(?:tests?|testing|test_?data|examples?|samples|stubs|extras|nsight[^/]*)/|\.[ao]$"
+NEVER_RUN = r"/(?:tests?|testing|test_?data|examples?|samples|stubs|extras|nsight[^/]*)/|\.[ao]$"
 _ONE_TARGET_EACH = (".cubin", ".ptx", ".fatbin")
 
 
@@ -53,7 +51,7 @@ def binaries_at(tree: Tree, paths: Iterable[str], named: bool = False) -> dict[s
     return found
 
 
-def _is_cudas(name: str, facts: Facts) -> bool:
+def is_cudas(name: str, facts: Facts) -> bool:
     return bool(frameworks.library_row(name, facts)) or frameworks.is_by_nvidia(name)
 
 
@@ -111,7 +109,7 @@ def that_matter(binaries: Mapping[str, Binary], top: str) -> dict[str, Binary]:
     run = {
         p: b
         for p, b in own.items()
-        if not re.search(_NEVER_RUN, "/" + p.removeprefix(top).lstrip("/"))
+        if not re.search(NEVER_RUN, "/" + p.removeprefix(top).lstrip("/"))
     }
     has_nvidias = any(frameworks.is_by_nvidia(path) for path in binaries)
     chosen = run if run or has_nvidias else own
@@ -124,7 +122,7 @@ def that_matter(binaries: Mapping[str, Binary], top: str) -> dict[str, Binary]:
     return chosen
 
 
-def _unread(tree: Tree) -> Iterator[Binary]:
+def unread_in(tree: Tree) -> Iterator[Binary]:
     while tree.unread:
         path, error = tree.unread.popitem()
         yield Binary.failed(tree.label(path), error)
@@ -150,8 +148,8 @@ def of_binaries(
         process = Process(system, path) if binary.making.needed else None
         missing = list(process.missing) if process and binary.making.is_program else []
         found += libraries.libraries_of(process, binary.path, own_folders, facts) if process else ()
-        found += (Library(name, binary.path) for name in missing if _is_cudas(name, facts))
-        unresolved += ((name, binary.path) for name in missing if not _is_cudas(name, facts))
+        found += (Library(name, binary.path) for name in missing if is_cudas(name, facts))
+        unresolved += ((name, binary.path) for name in missing if not is_cudas(name, facts))
         programs.append(Program(matter.get(path, binary), cuda_of(binary, process, facts)))
     cpus = (
         each.making.cpu
@@ -169,126 +167,5 @@ def of_binaries(
         modules=setting.modules,
         library_path=setting.library_path,
         libcuda=libraries.libcuda_of(system),
-        files=(*binaries.values(), *_unread(tree)),
-    )
-
-
-def _one_of_each(paths: Iterable[str], cuda: str | None) -> list[str]:
-    """Of a package's copies of one library for several CUDA releases, the one that would load."""
-    copies: dict[str, list[str]] = {}
-    for path in paths:
-        copies.setdefault(re.sub(r"cu(?:da)?_?[0-9]{2,3}", "cuda", path), []).append(path)
-
-    def nearness(path: str) -> tuple[bool, bool, float]:
-        own = frameworks.cuda_in("/".join(path.split("/")[-2:])) or "0"
-        return (
-            versions.major(own) == versions.major(cuda or "0"),
-            versions.at_least(cuda or "99", own),
-            float(own),
-        )
-
-    return [max(alike, key=nearness) for alike in copies.values()]
-
-
-def platform_of(
-    environment: Environment, names: Iterable[str]
-) -> dict[str, tuple[str | None, str]]:
-    """The glibc and the CPU that each of these wheels is for. One for any machine is left out."""
-    files = {
-        f"{each.record}/WHEEL": name for name in names if (each := environment.installed.get(name))
-    }
-    tags = {
-        files[path]: re.search(r"(?m)^Tag: .*?linux(?:_(2_[0-9]+)|20[0-9]+|1)?_(\w+)$", text)
-        for path, text in environment.tree.texts(files).items()
-    }
-    return {
-        name: ((tag[1] or "2_5").replace("_", ".") if "manylinux" in tag[0] else None, tag[2])
-        for name, tag in tags.items()
-        if tag
-    }
-
-
-def of_environment(tree: Tree, prefix: str, setting: Setting) -> Software:
-    facts, environment = setting.facts, Environment(tree, prefix)
-    folders, python = environment.library_folders, f"{prefix}/bin/python"
-    system = setting.system(tree, folders)
-    found = list(frameworks_of(environment, facts))
-    used, processes, unresolved = list[Library](), {}, list[tuple[str, str]]()
-    is_cudas = partial(_is_cudas, facts=facts)
-    for framework in found:
-        start = Start(environment, Process(system, python, is_cudas), facts)
-        start.of(framework)
-        processes[framework.name] = start.process
-        unresolved += (
-            (name, framework.label)
-            for name, by in start.process.missing.items()
-            if by != start.process.main
-        )
-        used += libraries.libraries_of(start.process, framework.label, folders, facts)
-        used += (
-            Library(name, framework.label)
-            for name in dict.fromkeys(start.missing)
-            if _is_cudas(name, facts)
-        )
-        used += (
-            Library(name, framework.label, optional=True) for name in dict.fromkeys(start.absent)
-        )
-
-    packages = tuple(each.package for each in environment.installed.values())
-    runtime = frameworks.runtime_of(packages)
-    cuda = next((each.cuda for each in found if each.cuda), runtime)
-    owners = environment.compiled_files()
-    binaries = binaries_at(tree, _one_of_each(owners, cuda))
-    matter = {
-        p: b
-        for p, b in that_matter(binaries, prefix).items()
-        if not re.search(_NEVER_RUN, p.removeprefix(prefix))
-    }
-    names = {owner.package.name for path in matter if (owner := owners[path])}
-    platforms = platform_of(environment, [*(each.package.name for each in found), *names])
-    programs = []
-    for path, binary in matter.items():
-        # An extension is imported after its framework, and shares what that has loaded.
-        is_program = binary.making.is_program
-        process = (
-            Process(system, path)
-            if is_program
-            else processes.get("torch") or Process(system, python, is_cudas)
-        )
-        lacking = list(process.missing if is_program else process.open(path))
-        owner = owners[path]
-        package = owner.package if owner else None
-        # Many packages load the wheels' libraries themselves.
-        lacking = [
-            n
-            for n in lacking
-            if _is_cudas(n, facts) and not any(tree.is_file(f"{f}/{n}") for f in folders)
-        ]
-        used += (Library(name, package.label if package else binary.path) for name in lacking)
-        published = bool(
-            package and (package.installer == "conda" or platforms.get(package.name, [None])[0])
-        )
-        programs.append(Program(binary, cuda_of(binary, process, facts), package, published))
-    cpus = [*(cpu for _, cpu in platforms.values()), *(each.making.cpu for each in matter.values())]
-    cpus += [each.main.header.cpu for each in processes.values() if environment.is_conda]
-    source = (
-        each.label for each in packages if runtime and frameworks.runtime_of([each]) == runtime
-    )
-    return Software(
-        packages=packages,
-        frameworks=tuple(found),
-        path=tree.label(prefix),
-        kind="conda" if environment.is_conda else "venv",
-        programs=tuple(programs),
-        libraries=tuple(dict.fromkeys(used)),
-        unresolved=tuple(unresolved),
-        runtimes=((runtime, next(source)),) if runtime else (),
-        machine=next(filter(None, cpus), None),
-        modules=setting.modules,
-        library_path=setting.library_path,
-        libcuda=libraries.libcuda_of(system),
-        glibc_needed=max(
-            filter(None, (glibc for glibc, _ in platforms.values())), key=versions.key, default=None
-        ),
-        files=(*binaries.values(), *_unread(tree)),
+        files=(*binaries.values(), *unread_in(tree)),
     )
