@@ -102,15 +102,22 @@ def version_of(tree: Tree, path: str, facts: Facts) -> str | None:
     return toolkit[1] if toolkit and row["library"] in _FOLLOW_THE_TOOLKIT else None
 
 
-def _lacking_symbol(tree: Tree, taken: Loaded, own: str) -> str | None:
-    """One that its user needs, and that the environment's own copy has."""
-    if tree.is_packed or not taken.by:
+def _lacking_symbol(process: Process, taken: Loaded, own: str) -> str | None:
+    """One that any of its users needs, and that the environment's own copy has."""
+    tree, soname = process.system.tree, posixpath.basename(own)
+    if tree.is_packed:
         return None
+    users = {each.path for each in process.loaded.values() if soname in each.header.linkage.needed}
     needed, its, owns = (
-        {name for file in _elf_files(tree, path) for name in file.dynamic_names().split(b"\0")}
-        for path in (taken.by.path, taken.path, own)
+        {
+            name
+            for path in paths
+            for file in _elf_files(tree, path)
+            for name in file.dynamic_names().split(b"\0")
+        }
+        for paths in (users, [taken.path], [own])
     )
-    stem = posixpath.basename(own).partition(".")[0][3:8].encode()
+    stem = soname.partition(".")[0][3:8].encode()
     lacking = (name for name in (needed & owns) - its if stem in name and b".so" not in name)
     return min((name.decode(errors="replace") for name in lacking), default=None)
 
@@ -128,7 +135,7 @@ def lacks_symbols(process: Process, own_folders: Sequence[str]) -> bool:
         (pair for pair in process.loaded.items() if "/" not in pair[0]),
     )
     hidden = ((taken, _hidden(tree, name, taken, own_folders)) for name, taken in by_name)
-    return any(own and _lacking_symbol(tree, taken, own) for taken, own in hidden)
+    return any(own and _lacking_symbol(process, taken, own) for taken, own in hidden)
 
 
 def libraries_of(
@@ -152,7 +159,7 @@ def libraries_of(
                 version=library.version or (own_version if is_copy else None),
                 hides=tree.label(own),
                 own_version=own_version,
-                lacks=_lacking_symbol(tree, taken, own),
+                lacks=_lacking_symbol(process, taken, own),
             )
         yield library
 
