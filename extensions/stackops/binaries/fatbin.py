@@ -17,15 +17,16 @@ _CONTAINER = Struct("<4sHHQ")  # magic, version, header size, size of the entrie
 _SIGNATURE = MAGIC + b"\x01\x00\x10\x00"
 # Kind, header size, payload size, minor and major version, architecture, flags.
 _ENTRY = Struct("<HxxIQ8xHHI8xQ")
+#: With the size that a compressed payload expands to, which old and short headers lack.
+_LONG_ENTRY_BYTES, _FULL_SIZE_AT = 64, 56
 _MEMBER_COUNT = Struct("<I")
 _COUNT_AT, _MEMBERS_AT = 64, 72
 _PTX, _MACHINE_CODE, _GROUP = 1, 2, 256
 _A_TARGET, _F_TARGET = 0x100000, 0x200000
 _COMPRESSED = 0x2000 | 0x8000
-_FULL_SIZE, _FULL_SIZE_AT = Struct("<Q"), 56
 #: nvcc 12.9 and 13.0 write at most 2,248 and 68 bytes for no kernel, and 2,856 and 93 for one.
 _MOST_EMPTY_BYTES = {_MACHINE_CODE: 2300, _PTX: 80}
-_HEAD = _CONTAINER.size + _ENTRY.size
+_HEAD = _CONTAINER.size + _LONG_ENTRY_BYTES
 _CHUNK = 1 << 20
 
 #: What differs between targets: kind, minor and major version, architecture, flags.
@@ -45,12 +46,7 @@ def _members(group: Span) -> Iterator[_Kind]:
         yield (member[0], *member[3:])
 
 
-def _is_empty(entry: Span, kind: int, header_size: int, flags: int) -> bool:
-    """Whether a small entry has no kernel. Of a compressed one, only its size can tell."""
-    if flags & _COMPRESSED:
-        (size,) = entry.unpack(_FULL_SIZE, _FULL_SIZE_AT, "an entry of GPU code")
-        return bool(0 < size <= _MOST_EMPTY_BYTES.get(kind, 0))
-    payload = entry.peek(header_size, entry.size)
+def _is_empty(payload: bytes) -> bool:
     is_code = payload.startswith(b"\x7fELF") or b".target" in payload
     return is_code and b".text." not in payload and b".entry" not in payload
 
@@ -70,8 +66,9 @@ def _read_container(span: Span, offset: int, head: bytes, found: set[_Container]
     kinds: list[_Kind] = []
     has_kernels = False
     while offset < end:
-        if len(header) < _ENTRY.size:
-            header = span.read(offset, _ENTRY.size, "an entry of GPU code")
+        if len(header) < _LONG_ENTRY_BYTES:
+            header = span.peek(offset, _LONG_ENTRY_BYTES)
+            header = header.ljust(_LONG_ENTRY_BYTES, b"\0")
         kind, header_size, payload_size, minor, major, number, flags = _ENTRY.unpack_from(header)
         if header_size < _ENTRY.size or offset + header_size + payload_size > end:
             raise Damaged("is damaged: an entry of GPU code has an impossible size")
@@ -79,11 +76,14 @@ def _read_container(span: Span, offset: int, head: bytes, found: set[_Container]
             kinds += _members(span.part(offset, header_size, "a group of GPU code"))
         else:
             kinds.append((kind, minor, major, number, flags))
-        if kind == _GROUP or payload_size > _MOST_EMPTY_BYTES[_MACHINE_CODE] or header_size < 64:
+        is_large = payload_size > _MOST_EMPTY_BYTES[_MACHINE_CODE]
+        if has_kernels or is_large or kind == _GROUP or header_size < _LONG_ENTRY_BYTES:
             has_kernels = True
-        elif not has_kernels:
-            entry = span.part(offset, header_size + payload_size, "an entry of GPU code")
-            has_kernels = not _is_empty(entry, kind, header_size, flags)
+        elif flags & _COMPRESSED:
+            full_size = int.from_bytes(header[_FULL_SIZE_AT:_LONG_ENTRY_BYTES], "little")
+            has_kernels = not 0 < full_size <= _MOST_EMPTY_BYTES.get(kind, 0)
+        else:
+            has_kernels = not _is_empty(span.peek(offset + header_size, payload_size))
         header, offset = b"", offset + header_size + payload_size
     found.add((tuple(kinds), has_kernels))
     return int(end)

@@ -14,9 +14,9 @@ from struct import Struct
 from stackops.base import processes
 from stackops.binaries import wheels
 from stackops.binaries.span import Damaged, Span
+from stackops.software.images import SQUASHFS
 from stackops.software.trees import Entry, ListedTree
 
-_SQUASHFS, _SIF, _SIF_AT = b"hsqs", b"SIF_MAGIC", 32
 _SIF_TABLE, _SIF_TABLE_AT = Struct("<qq"), 88
 #: Type, used, offset, size, file system and role.
 _DESCRIPTOR, _DESCRIPTOR_BYTES = Struct("<i?12xqq168xii"), 585
@@ -33,12 +33,8 @@ class Unsupported(Damaged):
     """An image that is sound, but cannot be read here. The message says what to do."""
 
 
-def is_image(head: bytes) -> bool:
-    return head.startswith(_SQUASHFS) or head[_SIF_AT:].startswith(_SIF)
-
-
 def _start_of_squashfs(image: Span) -> int:
-    if image.peek(0, len(_SQUASHFS)) == _SQUASHFS:
+    if image.peek(0, len(SQUASHFS)) == SQUASHFS:
         return 0
     count, start = image.unpack(_SIF_TABLE, _SIF_TABLE_AT, "its header")
     places = (start + number * _DESCRIPTOR_BYTES for number in range(min(count, 1000)))

@@ -11,6 +11,7 @@ from stackops.software import libraries
 from stackops.software.programs import Setting
 from stackops.software.trees import Tree
 
+SQUASHFS, _SIF, _SIF_AT = b"hsqs", b"SIF_MAGIC", 32
 _SETS_THE_PATH = r"(?m)^(?:export )? *LD_LIBRARY_PATH=(.*)$"
 _ITSELF = r"\$\{LD_LIBRARY_PATH(?::?([-+])([^}]*))?\}|\$LD_LIBRARY_PATH"
 #: Reads what is below a directory of a tree, but not below the directories that it is given.
@@ -43,6 +44,10 @@ _OF_THE_SYSTEM = (
     "/usr/libexec",
 )
 _SYSTEM_PACKAGES = ("usr/lib*/python*/*-packages",)
+
+
+def is_image(head: bytes) -> bool:
+    return head.startswith(SQUASHFS) or head[_SIF_AT:].startswith(_SIF)
 
 
 def is_root(tree: Tree, folder: str) -> bool:

@@ -12,7 +12,6 @@ from stackops.compat import frameworks
 from stackops.compat.facts import Facts
 from stackops.compat.libcuda import Libcuda
 from stackops.compat.software import Library
-from stackops.nodes.formats.libraries import STUB_BYTES, libcuda_at
 from stackops.software.process import Header, Loaded, Process, System
 from stackops.software.trees import Tree
 
@@ -169,6 +168,8 @@ def libcuda_of(system: System) -> Libcuda | None:
     tree = system.tree
     for path in (f"{folder}/libcuda.so.1" for folder in system.library_path):
         if (entry := tree.followed(path)) and entry.kind == "file":
+            from stackops.nodes.formats.libraries import STUB_BYTES, libcuda_at
+
             library = libcuda_at(path, "LD_LIBRARY_PATH", str(tree.real(path)))
             is_stub = library.stub or (not library.version and entry.size in STUB_BYTES)
             # In an image, a driver's library of any release is a compatibility library.

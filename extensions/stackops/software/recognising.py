@@ -16,8 +16,7 @@ from stackops.binaries import scan
 from stackops.binaries.span import Damaged, Span
 from stackops.compat.contents import Binary
 from stackops.compat.software import Kind, Program, Software
-from stackops.software import environments, images, programs
-from stackops.software.framework_files import frameworks_of
+from stackops.software import images, programs
 from stackops.software.installed import Environment, is_library, is_site_packages
 from stackops.software.programs import Setting
 from stackops.software.trees import Tree
@@ -64,7 +63,9 @@ def _tar(path: str) -> list[Software]:
 def _wheel(path: str, file: BinaryIO, size: int, named: bool, setting: Setting) -> Software:
     """Its libraries come with other wheels, so no loader is asked."""
     from stackops.binaries import wheels
+    from stackops.software import environments
     from stackops.software.archives import Wheel
+    from stackops.software.framework_files import frameworks_of
 
     binaries = scan.read_file(path, named)
     environment = Environment(Wheel(path, wheels.opened(file, size)), "/")
@@ -96,15 +97,15 @@ def _wheel(path: str, file: BinaryIO, size: int, named: bool, setting: Setting) 
 
 def in_file(path: str, setting: Setting, named: bool = False) -> list[Software]:
     """An image, a wheel or an archive. Nothing for any other file."""
-    from stackops.software import archives
-
     kind: Kind = "image"
     try:
         with open(path, "rb") as file:
             span = Span(file.fileno(), os.fstat(file.fileno()).st_size)
             head = span.peek(0, _HEAD_BYTES)
-            if archives.is_image(head):
-                found = images.software_in(archives.Squashfs(path, span), setting, below)
+            if images.is_image(head):
+                from stackops.software.archives import Squashfs
+
+                found = images.software_in(Squashfs(path, span), setting, below)
                 return found or [Software(path=path, kind="image")]
             if head.startswith(scan.ZIP):
                 kind = "wheel"
@@ -153,7 +154,9 @@ def below(
         elif not tree.root and real != "/" and names and images.is_root(tree, path):
             yield from images.software_in(Tree(real), setting, below)
         elif is_environment(tree, path, names):
-            yield environments.of_environment(tree, path, setting)
+            from stackops.software.environments import of_environment
+
+            yield of_environment(tree, path, setting)
             plain += tree.glob(path, "envs/*") if "conda-meta" in names else ()
         elif (
             not tree.root
