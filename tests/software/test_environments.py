@@ -172,3 +172,22 @@ def test_files_lists_what_the_verdict_did_not_need(packages, audit):
         "ok supported",
         [["sm_75"]],
     )
+
+
+def test_a_pth_file_adds_another_environment_or_a_checkout(tmp_path, packages, audit):
+    own = venv(tmp_path / "overlay")
+    write(own / "base.pth", f"# the site's\r\nimport os\r\n{packages}\r\n/gone\r\n")
+    b200 = ("--gpu", "B200", "--driver", "580.82.07")
+    assert audit(tmp_path / "overlay", node=b200)["answer"] == "fail no-kernel-image"
+    assert audit(tmp_path / "overlay")["answer"] == "ok supported"
+    library(tmp_path / "checkout/mine/_C.so", container(sass(80)))
+    write(own / "easy-install.pth", "../../../../checkout\n")
+    assert audit(tmp_path / "overlay")["answer"] == "fail no-kernel-image"
+
+
+@pytest.mark.parametrize("mark", ["pyvenv.cfg", "conda-meta/zlib-1.3-h0_0.json"])
+@pytest.mark.parametrize("path", ["bin/md", "lib/libmd.so.2"])
+def test_what_was_built_into_an_environment_by_hand(mark, path, tmp_path, audit):
+    write(tmp_path / mark, "{}")
+    library(tmp_path / path, container(sass(80)))
+    assert audit(tmp_path)["answer"] == "fail no-kernel-image"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stackops.base.errors import StackopsError
+from stackops.binaries.span import Span
 from stackops.compat.frameworks import cuda_in
 from stackops.compat.software import Package
 from stackops.software.trees import Tree
@@ -43,6 +45,8 @@ _WITHOUT_GPU_CODE = (
 )
 _SITE_PACKAGES = ("lib/*/site-packages", "lib64/*/site-packages", "lib/*/dist-packages")
 _MOST_ENTRIES = 20_000
+#: A file in bin that is smaller than this is a script, or too small to use CUDA.
+_LEAST_PROGRAM_BYTES = 4096
 
 
 class Installed(NamedTuple):
@@ -75,8 +79,7 @@ class Environment:
         return [path for each in _SITE_PACKAGES for path in self.tree.glob(prefix, each)]
 
     @cached_property
-    def site_packages(self) -> list[str]:
-        """In the order in which Python searches them."""
+    def _own_site_packages(self) -> list[str]:
         found = self._below(self.prefix) or [self.prefix] * (not self.is_conda)
         settings = dict(
             re.findall(r"(?m)^([\w-]+) *= *(.*?)\s*$", self.tree.text(f"{self.prefix}/pyvenv.cfg"))
@@ -87,6 +90,25 @@ class Environment:
             below = (path for base in bases if base for path in self._below(base))
             found += (path for path in below if path.split("/")[-2] in (python, "python3"))
         return list(dict.fromkeys(filter(None, map(self.tree.real, found))))
+
+    @cached_property
+    def _added(self) -> list[str]:
+        """The directories that its .pth files put on Python's path."""
+        files = (p for each in self._own_site_packages for p in self.tree.glob(each, "*.pth"))
+        paths = (
+            posixpath.join(posixpath.dirname(file), line.rstrip())
+            for file, text in self.tree.texts(files).items()
+            for line in text.splitlines()
+            if line.strip() and not line.startswith(("#", "import ", "import\t"))
+        )
+        return [str(self.tree.real(each)) for each in paths if self.tree.is_folder(each)]
+
+    @cached_property
+    def site_packages(self) -> list[str]:
+        """In the order in which Python searches them."""
+        added = (each for each in self._added if is_site_packages(self.tree.names(each)))
+        own = self._own_site_packages
+        return list(dict.fromkeys([*own[:1], *added, *own[1:]]))
 
     @cached_property
     def installed(self) -> dict[str, Installed]:
@@ -136,6 +158,23 @@ class Environment:
                 )
                 yield from ((f"{self.prefix}/{path}", each) for path in wanted)
 
+    def _built_by_hand(self) -> Iterator[str]:
+        """What `make install` has put into its bin and lib."""
+        if not (self.is_conda or self.tree.is_file(f"{self.prefix}/pyvenv.cfg")):
+            return
+        listed = set()
+        for _, span in self.tree.contents(self.tree.glob(self.prefix, "conda-meta/*.json")):
+            text = span.peek(0, span.size) if isinstance(span, Span) else b""
+            listed.update(re.findall(rb'"(?:bin|lib|lib64)/([^/"]+)"', text))
+        for part in ("bin", "lib", "lib64"):
+            folder = self.tree.real(f"{self.prefix}/{part}")
+            for name in self.tree.names(folder) if folder else ():
+                if os.fsencode(name) in listed or not (part == "bin" or is_library(name)):
+                    continue
+                entry = self.tree.entry(f"{folder}/{name}")
+                if entry and entry.size >= _LEAST_PROGRAM_BYTES:
+                    yield f"{folder}/{name}"
+
     def _walk(self, folder: str) -> Iterator[str]:
         waiting, count = [folder], 0
         while waiting and count < _MOST_ENTRIES:
@@ -155,7 +194,9 @@ class Environment:
         is listed, because opening files is what costs on a shared file system."""
         found: dict[str, Installed | None] = dict(self._of_conda())
         by_record = {f"{each.record}/RECORD": each for each in self._searched("pip")}
-        claimed, loose = {"__pycache__"}, []
+        found.update(dict.fromkeys(self._built_by_hand()))
+        claimed = {"__pycache__"}
+        loose = [each for each in self._added if each not in self.site_packages]
         for record, text in self.tree.texts(by_record).items():
             each, folder = by_record[record], posixpath.dirname(posixpath.dirname(record))
             paths = [row[0] for row in csv.reader(text.replace("\0", "").splitlines()) if row]
