@@ -54,13 +54,13 @@ def test_without_a_gpu_it_only_lists(audit, volta):
         ("V100", "396.44", 0, "supported", "native"),
         ("T4", "410.48", 0, "supported", "native"),
         ("H100", "580.82.07", 0, "gpu-newer-than-toolkit", "ptx"),
-        ("sm_80", "384.81", 1, "ptx-too-new", "ptx-too-new"),
+        ("sm_80", "384.81", 1, "ptx-too-new driver-predates-gpu", "ptx-too-new"),
         ("K80", "470.57.02", 1, "no-kernel-image", "none"),
     ],
 )
 def test_each_gpu_gets_native_code_ptx_or_neither(audit, volta, gpu, driver, status, cause, code):
     found, report = audit(volta, "--gpu", gpu, "--driver", driver)
-    assert (found, [each["cause"] for each in report["findings"]]) == (status, [cause])
+    assert (found, [each["cause"] for each in report["findings"]]) == (status, cause.split())
     assert [run["code"] for run in report["files"][0]["runs"]] == [code]
 
 

@@ -191,3 +191,9 @@ def test_what_was_built_into_an_environment_by_hand(mark, path, tmp_path, audit)
     write(tmp_path / mark, "{}")
     library(tmp_path / path, container(sass(80)))
     assert audit(tmp_path)["answer"] == "fail no-kernel-image"
+
+
+def test_a_driver_that_does_not_know_the_gpu(tmp_path, audit):
+    binary = library(tmp_path / "libapp.so", container(sass(100)))
+    report = audit(binary, node=("--gpu", "B200", "--driver", "550.163.01"))
+    assert report["answer"] == "fail driver-predates-gpu"

@@ -28,6 +28,8 @@ from .toolkit_rules import against_driver, driver_cuda, has_native_target, judge
 
 #: With code for one GPU each, and for so many GPUs, a binary picks its kernels as it runs.
 _SPECIALISED_FOR = 3
+#: A node's health is for `verify`, but no software runs on a GPU that the driver does not know.
+_DRIVER_LACKS_GPU = ("driver-dropped-gpu", "driver-predates-gpu")
 
 
 def _partly_built(code: GpuCode, gpu: Gpu, node: Node, facts: Facts) -> GpuCode | None:
@@ -233,6 +235,8 @@ def on_node(software: Software, node: Node, facts: Facts) -> list[Finding]:
     found += load_rules.of_programs(software, facts)
     if not (software.programs or software.frameworks):
         found += _of_nvidias(software, node, facts)
+    of_driver = (each for each in judge_driver(node, facts) if each.status == "fail")
+    found += (each for each in of_driver if each.cause in _DRIVER_LACKS_GPU)
     found += [*_platform(software, node, facts), *_not_known(software, node)]
     if software.kind == "image":
         found = [

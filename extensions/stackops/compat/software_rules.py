@@ -9,6 +9,7 @@ from . import cures, frameworks, versions
 from .code_rules import judge_code
 from .facts import Facts
 from .finding import DriverWish, Finding, Status
+from .jit_rules import judge_compiler
 from .node import Node
 from .software import Framework, Package, Software
 from .toolkit_rules import against_driver
@@ -78,6 +79,7 @@ def judge_framework(
     return [
         *(for_the_driver(each, uses, cure) for each in of_driver),
         *(replace(each, remedy=cure, for_user=cure, fault="environment") for each in of_gpus),
+        *judge_compiler(framework, software, node, facts),
     ]
 
 
