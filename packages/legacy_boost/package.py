@@ -28,6 +28,7 @@ class LegacyBoost(LegacyLibrary):
     variant("python", default=True, description="Build Boost.Python")
 
     depends_on("python@2.7", when="+python", type=("build", "link"))
+    depends_on("system-bison", when="@1.74.0-debian", type="build")
 
     linked_by_test = ["boost_thread", "boost_filesystem", "boost_system"]
     printed_by_test = "extension=.prototxt"
@@ -41,6 +42,10 @@ class LegacyBoost(LegacyLibrary):
             places = (python.bin.join("python2.7"), python.include.join("python2.7"), python.lib)
             settings += f"using python : 2.7 : {' : '.join(places)} ;\n"
 
+        if spec.satisfies("@1.74.0-debian"):
+            # Debian's archive leaves out the generated parser of b2.
+            with working_dir("tools/build/src/engine"):
+                Executable("bison")("-y", "-d", "-o", "jamgram.cpp", "jamgram.y")
         Executable("./bootstrap.sh")("--with-toolset=gcc", "--with-libraries=system")
         # This replaces what bootstrap.sh guessed from the build host.
         with open("project-config.jam", "w", encoding="utf-8") as file:
