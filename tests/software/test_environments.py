@@ -138,10 +138,12 @@ def test_a_framework_without_cuda_in_a_venv_a_wheel_and_conda(tmp_path, audit):
 
 def test_a_conda_package_with_a_program(tmp_path, audit):
     write(tmp_path / "conda-meta/cuda-version-12.9-h4f_3.json", "{}")
-    record = {"depends": ["cuda-version >=12.9,<13"], "files": ["lib/libmd.so"]}
+    record = {"depends": ["cuda-version >=12.9,<13"], "files": ["lib/libmd.so", "lib/libmd.so.1"]}
     write(tmp_path / "conda-meta/md-1.0-h1_0.json", json.dumps(record))
     library(tmp_path / "lib/libmd.so", container(sass(80)))
+    (tmp_path / "lib/libmd.so.1").symlink_to("libmd.so")
     report = audit(tmp_path)
+    assert len(report["files"]) == 1
     assert (report["answer"], "another conda build of md" in report["said"]) == (
         "fail no-kernel-image",
         True,
@@ -197,3 +199,9 @@ def test_a_driver_that_does_not_know_the_gpu(tmp_path, audit):
     binary = library(tmp_path / "libapp.so", container(sass(100)))
     report = audit(binary, node=("--gpu", "B200", "--driver", "550.163.01"))
     assert report["answer"] == "fail driver-predates-gpu"
+
+
+def test_condas_cure_for_a_new_gpu_asks_for_a_newer_cuda(tmp_path, packages, audit):
+    write(tmp_path / "venv/conda-meta/pytorch-2.5.1-cuda124_py311_1.json", "{}")
+    report = audit(tmp_path / "venv", node=("--gpu", "B200", "--driver", "580.82.07"))
+    assert "'cuda-version>=12.8,<=13.0'" in report["said"]

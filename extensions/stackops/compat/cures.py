@@ -10,7 +10,7 @@ from .code_rules import fit
 from .facts import Facts, Row
 from .node import Node
 from .software import TITLES, Framework, Package, Software
-from .toolkit_rules import driver_cuda, fully_supported
+from .toolkit_rules import driver_cuda, fully_supported, has_native_target
 
 _INSTALL = {
     # uv knows where PyTorch's makers publish each variant.
@@ -93,10 +93,18 @@ def _conda_line(framework: Framework, software: Software, node: Node, facts: Fac
     if versions.major(cuda) < 11 and software.named("cudatoolkit"):
         return f"conda install {framework.package.name} cudatoolkit={cuda}"
     wanted = {"torch": "pytorch-gpu", "cupy": "cupy", "jax": "jax 'jaxlib=*=*cuda*'"}
+    native = (
+        t.series
+        for t in facts.toolkits
+        if all(has_native_target(t, gpu.cc, facts) for gpu in node.gpus if gpu.cc)
+    )
+    first = next((each for each in native if each in reaching), "0")
+    # Without a lower bound, conda would keep a build that is too old for the GPU.
+    lower = "" if versions.at_least(framework.cuda or first, first) else f">={first},"
     # A login node has no driver, so conda would take the builds for CPUs there.
     return (
         f"CONDA_OVERRIDE_CUDA={cuda} conda install -c conda-forge"
-        f" {wanted.get(framework.name, 'tensorflow-gpu')} 'cuda-version<={cuda}'"
+        f" {wanted.get(framework.name, 'tensorflow-gpu')} 'cuda-version{lower}<={cuda}'"
     )
 
 

@@ -156,7 +156,8 @@ class Environment:
                 wanted = (
                     path for path in map(str, files) if is_library(path) or path.startswith("bin/")
                 )
-                yield from ((f"{self.prefix}/{path}", each) for path in wanted)
+                reals = (self.tree.real(f"{self.prefix}/{path}") for path in wanted)
+                yield from ((path, each) for path in reals if path)
 
     def _built_by_hand(self) -> Iterator[str]:
         """What `make install` has put into its bin and lib."""
