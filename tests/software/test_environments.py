@@ -205,3 +205,12 @@ def test_condas_cure_for_a_new_gpu_asks_for_a_newer_cuda(tmp_path, packages, aud
     write(tmp_path / "venv/conda-meta/pytorch-2.5.1-cuda124_py311_1.json", "{}")
     report = audit(tmp_path / "venv", node=("--gpu", "B200", "--driver", "580.82.07"))
     assert "'cuda-version>=12.8,<=13.0'" in report["said"]
+
+
+@pytest.mark.parametrize(("value", "answer"), [("True", "fail no-kernel-image"), ("false", "ok")])
+def test_a_venv_over_the_packages_of_its_base(value, answer, tmp_path, packages, audit):
+    venv(tmp_path / "own")
+    settings = f"home = {tmp_path}/venv/bin\r\nInclude-System-Site-Packages = {value}\r\n"
+    write(tmp_path / "own/pyvenv.cfg", settings)
+    report = audit(tmp_path / "own", node=("--gpu", "B200", "--driver", "580.82.07"))
+    assert report["answer"].startswith(answer)

@@ -81,10 +81,10 @@ class Environment:
     @cached_property
     def _own_site_packages(self) -> list[str]:
         found = self._below(self.prefix) or [self.prefix] * (not self.is_conda)
-        settings = dict(
-            re.findall(r"(?m)^([\w-]+) *= *(.*?)\s*$", self.tree.text(f"{self.prefix}/pyvenv.cfg"))
-        )
-        if settings.get("include-system-site-packages") == "true" and found:
+        lines = self.tree.text(f"{self.prefix}/pyvenv.cfg").splitlines()
+        pairs = (line.partition("=") for line in lines)
+        settings = {key.strip().lower(): value.strip() for key, _, value in pairs}
+        if settings.get("include-system-site-packages", "").lower() == "true" and found:
             python = found[0].split("/")[-2]
             bases = (posixpath.dirname(settings.get("home", "")), "/usr/local")
             below = (path for base in bases if base for path in self._below(base))
