@@ -55,7 +55,7 @@ def venv(name, framework, without="$^"):
     for path in PACKAGES.iterdir():
         if re.fullmatch(f"nvidia.*|{OWN[framework]}", path.name):
             run("cp", "-rs", path, packages, check=True)
-    (packages / "rest.pth").write_text(os.path.abspath("rest"))
+    (packages / "rest.pth").write_text(f"import sys; sys.path.append({os.path.abspath('rest')!r})")
     for path in [*packages.iterdir(), *packages.glob("nvidia/*")]:
         if re.search(without, path.name):
             shutil.rmtree(path)
