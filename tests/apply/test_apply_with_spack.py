@@ -124,7 +124,8 @@ def test_solve_lists_what_is_built_and_changes_nothing(site):
     assert built == ["cuda@12.9.1", NEW_MPI]
     assert (site.seen_by_users, sorted(site.folder.rglob("*"))) == (first, files)
 
-    refused = site.plan("--cuda", "12.6", "--solve", "--format", "json", status=1)
+    assert "its recipe forbids" in " ".join(site.plan("--cuda", "12.6").stdout.split())
+    refused = site.plan("--cuda", "12.5", "--solve", "--format", "json", status=1)
     assert json.loads(refused.stdout)["findings"][0]["cause"] == "solve-failed"
     late = site.plan("--cuda", "12.9", "--solve", "--solve-timeout", "0.2", status=3)
     assert "solve-timed-out" in late.stdout

@@ -97,7 +97,8 @@ def condensed(text: str) -> str:
             kept.append(page)
             continue
         for line, shape in zip(page.splitlines(True), page.translate(digits).splitlines(True)):
-            counts[key := hash(shape)] += 1
+            key = hash(shape)
+            counts[key] += 1
             if counts[key] <= _MOST_ALIKE:
                 kept.append(line)
     return "".join(kept)

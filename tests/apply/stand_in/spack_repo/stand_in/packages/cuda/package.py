@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from spack.package import version
+from spack.package import conflicts, version
 from spack_repo.stand_in.build_systems.plain import Package
 
 
@@ -9,6 +9,8 @@ class Cuda(Package):
 
     version("12.4.1")
     version("12.9.1")
+
+    conflicts("@12.5", msg="something that only the solver finds")
 
     def install(self, spec, prefix):
         Path(prefix.bin).mkdir()
