@@ -43,6 +43,10 @@ class Linkage(NamedTuple):
     runpath: tuple[str, ...] = ()
 
 
+def is_elf(span: Span) -> bool:
+    return span.peek(0, len(MAGIC)) == MAGIC
+
+
 class Elf:
     def __init__(self, span: Span) -> None:
         self._span = span

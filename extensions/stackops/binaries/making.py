@@ -34,7 +34,7 @@ def runtime_in(file: elf.Elf) -> str | None:
     numbers = Counter(int.from_bytes(each, "little") for each in stored)
     for number, count in numbers.most_common():
         if count > 1 and 7000 <= number < 20_000 and number % 1000 in range(0, 100, 10):
-            return f"{number // 1000}.{number % 1000 // 10}"
+            return versions.of_cuda_number(number)
     return None
 
 
@@ -51,7 +51,7 @@ def newest_glibc(file: elf.Elf) -> str | None:
 
 def making_of(path: str, span: Span, code: GpuCode, named: bool) -> Making:
     """A file that nobody named is searched only if it has GPU code or links a CUDA library."""
-    file = elf.Elf(span) if span.peek(0, len(elf.MAGIC)) == elf.MAGIC else None
+    file = elf.Elf(span) if elf.is_elf(span) else None
     if not file or not file.sections:
         return Making()
     needed = file.linkage().needed

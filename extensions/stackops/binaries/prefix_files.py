@@ -63,7 +63,7 @@ def _linked(path: str) -> Linked | None:
     try:
         with open(path, "rb") as file:
             span = Span(file.fileno(), os.fstat(file.fileno()).st_size)
-            is_elf = span.peek(0, len(elf.MAGIC)) == elf.MAGIC
+            is_elf = elf.is_elf(span)
             return Linked(path, elf.Elf(span).linkage()) if is_elf else None
     except (Damaged, OSError) as error:
         return Linked(path, elf.Linkage(), Binary.failed(path, error))

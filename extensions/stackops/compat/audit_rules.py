@@ -24,7 +24,7 @@ from .roles import TOOLKIT
 from .software import Framework, Program, Software
 from .software_rules import of_environment
 from .targets import GpuCode
-from .toolkit_rules import against_driver, driver_cuda, has_native_target, judge_toolkit
+from .toolkit_rules import against_driver, driver_cuda, has_native_target, judge_toolkit, series_for
 
 #: With code for one GPU each, and for so many GPUs, a binary picks its kernels as it runs.
 _SPECIALISED_FOR = 3
@@ -68,11 +68,9 @@ def _code(program: Program, gpu: Gpu, node: Node, facts: Facts) -> Iterator[Find
         finding = replace(
             finding, message=message, status="warn" if program.published else finding.status
         )
-    toolkit = facts.toolkit(program.cuda) if program.cuda else None
-    fitting = [
-        each.series for each in facts.toolkits if has_native_target(each, str(gpu.cc), facts)
-    ]
     if finding.status != "ok":
+        toolkit = facts.toolkit(program.cuda) if program.cuda else None
+        fitting = series_for(str(gpu.cc), facts)
         lacks = toolkit and fitting and not has_native_target(toolkit, str(gpu.cc), facts)
         which = f" That needs a toolkit from CUDA {fitting[0]} to {fitting[-1]}." if lacks else ""
         remedy = _other_build(program, f"for capability {gpu.cc}", finding.remedy) + which
@@ -251,11 +249,9 @@ def on_node(software: Software, node: Node, facts: Facts) -> list[Finding]:
 
 
 def _of_file(file: Binary) -> Finding:
-    if file.unsupported:
-        problem, _, remedy = str(file.problem).partition(". ")
-        return Finding(
-            "unknown", "unsupported-format", file.path, f"{file.path} {problem}", f"{remedy}."
-        )
+    if file.cure:
+        message = f"{file.path} {file.problem}"
+        return Finding("unknown", "unsupported-format", file.path, message, f"{file.cure}.")
     return unread(file, file.path, "Copy or install the file again.", is_needed=False)
 
 

@@ -33,8 +33,8 @@ class Binary(NamedTuple):
     named: bool = False
     #: The problem is one of access, and the file itself may be sound.
     unreadable: bool = False
-    #: The file is sound, but of a kind that is not read. The problem's second sentence is the cure.
-    unsupported: bool = False
+    #: What to do about a file that is sound, but of a kind that is not read.
+    cure: str = ""
     making: Making = Making()
 
     @classmethod

@@ -9,7 +9,7 @@ from .facts import Facts, Toolkit
 from .finding import Finding, Status
 from .node import Node
 from .software import Framework, Software
-from .toolkit_rules import has_native_target
+from .toolkit_rules import has_native_target, series_for
 
 _COMPILERS = {"cupy": "cuda-nvrtc", "jax": "cuda-nvcc"}
 #: Before this release, CuPy compiles for no newer GPU than that CUDA release does.
@@ -60,13 +60,13 @@ def judge_compiler(
     cause = "no-kernel-image" if is_cupy else "gpu-newer-than-toolkit"
     for gpu in node.gpu_kinds:
         cc = gpu.cc or "0"
-        first = next((t.series for t in facts.toolkits if has_native_target(t, cc, facts)), None)
-        for toolkit, how in limits if first else ():
+        fitting = series_for(cc, facts)
+        for toolkit, how in limits if fitting else ():
             is_newer = toolkit and not versions.at_least(toolkit.cc_max, cc)
             if toolkit and is_newer and not has_native_target(toolkit, cc, facts):
                 words = (label, how.format(toolkit.series), f"cannot compile for {gpu.label}")
                 message = f"{' '.join(filter(None, words))} (capability {cc})"
-                cure = _cure(framework, str(first))
+                cure = _cure(framework, fitting[0])
                 yield Finding(
                     status, cause, label, message, cure, fault="environment", for_user=cure
                 )

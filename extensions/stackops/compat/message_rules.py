@@ -13,7 +13,7 @@ from .finding import Finding
 from .node import Node
 from .software import TITLES, Framework, Package
 from .ticket import Message, Ticket
-from .toolkit_rules import driver_cuda, has_native_target
+from .toolkit_rules import driver_cuda, series_for
 
 #: Every toolkit since CUDA 10 knows the targets up to this one, unless it has dropped them.
 _OLD_TARGETS = "7.2"
@@ -215,9 +215,7 @@ def _target(case: _Case) -> Iterator[Finding]:
     cc, nvcc = f"{number[:-1]}.{number[-1]}", case.node.nvcc
     own = case.facts.toolkit(nvcc.series) if nvcc else None
     fitting = [t.series for t in case.facts.toolkits if cc in case.facts.targets_of(t)]
-    fitting = fitting or [
-        t.series for t in case.facts.toolkits if has_native_target(t, cc, case.facts)
-    ]
+    fitting = fitting or series_for(cc, case.facts)
     compiler = f"CUDA {own.series}" if own else "this CUDA compiler"
     dropped = not versions.at_least(cc, own.cc_min) if own else versions.at_most(cc, _OLD_TARGETS)
     if not fitting:

@@ -111,6 +111,11 @@ def has_native_target(toolkit: Toolkit, cc: str, facts: Facts) -> bool:
     )
 
 
+def series_for(cc: str, facts: Facts) -> list[str]:
+    """The CUDA series that can write machine code for this capability, oldest first."""
+    return [each.series for each in facts.toolkits if has_native_target(each, cc, facts)]
+
+
 def _older_toolkit(node: Node, last: str, facts: Facts) -> str:
     usable = _newest_usable(node, facts)
     if usable and usable.series == last:
@@ -128,7 +133,7 @@ def _against_gpu(
 ) -> Iterator[Finding]:
     if not gpu.cc or has_native_target(toolkit, gpu.cc, facts):
         return
-    fitting = [each.series for each in facts.toolkits if has_native_target(each, gpu.cc, facts)]
+    fitting = series_for(gpu.cc, facts)
     found = f"{gpu.name} (capability {gpu.cc})" if gpu.name else gpu.label
     if not versions.at_least(gpu.cc, toolkit.cc_min):
         older = _older_toolkit(node, fitting[-1], facts) if fitting else ""

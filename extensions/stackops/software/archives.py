@@ -30,7 +30,11 @@ _MOST_FILE_BYTES, _MOST_ENTRIES = 8 << 30, 2_000_000
 
 
 class Unsupported(Damaged):
-    """An image that is sound, but cannot be read here. The message says what to do."""
+    """An image that is sound, but cannot be read here."""
+
+    def __init__(self, problem: str, cure: str) -> None:
+        super().__init__(problem)
+        self.cure = cure
 
 
 def _start_of_squashfs(image: Span) -> int:
@@ -41,10 +45,10 @@ def _start_of_squashfs(image: Span) -> int:
     parts = [image.unpack(_DESCRIPTOR, max(at, 0), "its list of parts") for at in places]
     for kind, used, offset, _, system, role in parts:
         if used and kind in _OF_OCI:
-            raise Unsupported("is an OCI-SIF. Build it again without --oci")
+            raise Unsupported("is an OCI-SIF", "Build it again without --oci")
         if used and (kind, role) == (_PARTITION, _ROOT_ROLE):
             if system != _SQUASHFS_TYPE:
-                raise Unsupported("is encrypted or has ext3. Convert it to a plain SIF")
+                raise Unsupported("is encrypted or has ext3", "Convert it to a plain SIF")
             return int(offset)
     raise Damaged("is damaged: it has no root file system")
 
@@ -56,7 +60,9 @@ def _unsquashfs() -> str:
         [os.path.join(os.path.dirname(apptainer), "../libexec/apptainer/bin")] if apptainer else []
     )
     if not (found := shutil.which("unsquashfs", path=":".join([*own, *places, *_OF_APPTAINER]))):
-        raise Unsupported("cannot be read without unsquashfs. Install squashfs-tools 4.5 or newer")
+        raise Unsupported(
+            "cannot be read without unsquashfs", "Install squashfs-tools 4.5 or newer"
+        )
     return found
 
 
@@ -83,7 +89,7 @@ class Squashfs(ListedTree):
         kind, mode, size, path = listed.groups()
         self._count += 1
         if self._count > _MOST_ENTRIES:
-            raise Unsupported(f"has more than {_MOST_ENTRIES:,} files. Audit a sandbox of it")
+            raise Unsupported(f"has more than {_MOST_ENTRIES:,} files", "Audit a sandbox of it")
         if kind == "l":
             # The size of a link is the length of its target.
             whole = path.encode()

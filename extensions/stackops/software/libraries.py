@@ -54,7 +54,7 @@ def assumed_header(tree: Tree, folders: Sequence[str], facts: Facts, path: str) 
 def _elf_files(tree: Tree, path: str) -> Iterator[elf.Elf]:
     for _, span in tree.contents([path]):
         try:
-            if isinstance(span, Span) and span.peek(0, len(elf.MAGIC)) == elf.MAGIC:
+            if isinstance(span, Span) and elf.is_elf(span):
                 yield elf.Elf(span)
         except Damaged as damage:
             tree.unread[path] = damage

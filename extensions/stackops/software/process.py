@@ -70,7 +70,7 @@ class System:
             try:
                 if not isinstance(span, Span):
                     raise span
-                if span.peek(0, len(elf.MAGIC)) == elf.MAGIC:
+                if elf.is_elf(span):
                     file = elf.Elf(span)
                     return Header(file.linkage(), file.soname, file.cpu)
             except (Damaged, OSError) as error:

@@ -30,18 +30,18 @@ _HEAD_BYTES, _TAR_AT = 512, 257
 def _unreadable(path: str, kind: Kind, error: Exception) -> Software:
     from stackops.software.archives import Unsupported
 
-    failed = Binary.failed(path, error)
-    return Software(
-        path=path, kind=kind, files=(failed._replace(unsupported=isinstance(error, Unsupported)),)
-    )
+    cure = error.cure if isinstance(error, Unsupported) else ""
+    return Software(path=path, kind=kind, files=(Binary.failed(path, error)._replace(cure=cure),))
+
+
+def _unsupported(path: str, kind: Kind, problem: str, cure: str) -> Software:
+    return Software(path=path, kind=kind, files=(Binary(path, problem=problem, cure=cure),))
 
 
 def _to_convert(path: str, source: str) -> Software:
     command = f"apptainer build image.sif {source}:{shlex.quote(path)}"
-    problem = f"is an OCI or Docker image. Convert it, and audit the result: `{command}`"
-    return Software(
-        path=path, kind="image", files=(Binary(path, problem=problem, unsupported=True),)
-    )
+    cure = f"Convert it, and audit the result: `{command}`"
+    return _unsupported(path, "image", "is an OCI or Docker image", cure)
 
 
 def _tar(path: str) -> list[Software]:
@@ -54,10 +54,7 @@ def _tar(path: str) -> list[Software]:
         return []
     if "manifest.json" in names or "oci-layout" in names:
         return [_to_convert(path, "docker-archive" if "manifest.json" in names else "oci-archive")]
-    problem = "is a tar archive. Unpack it, and audit the result"
-    return [
-        Software(path=path, kind="prefix", files=(Binary(path, problem=problem, unsupported=True),))
-    ]
+    return [_unsupported(path, "prefix", "is a tar archive", "Unpack it, and audit the result")]
 
 
 def _wheel(path: str, file: BinaryIO, size: int, named: bool, setting: Setting) -> Software:

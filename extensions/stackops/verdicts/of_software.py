@@ -56,7 +56,8 @@ def _as_json(binary: Binary, columns: list[tuple[Gpu, Node]], facts: Facts) -> d
         if code
     ]
     entry = {"path": binary.path, "sass": code.sass, "ptx": code.ptx, "ptx_isa": _isas(code)}
-    return {**entry, "runs": runs, "problem": binary.problem}
+    problem = f"{binary.problem}. {binary.cure}" if binary.cure else binary.problem
+    return {**entry, "runs": runs, "problem": problem}
 
 
 def _table(entries: list[dict[str, Any]], columns: list[tuple[Gpu, Node]]) -> Section:

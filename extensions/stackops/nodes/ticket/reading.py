@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from stackops.compat import versions
 from stackops.compat.facts import Facts
 from stackops.compat.message_rules import NOT_STARTED, row_of
 from stackops.compat.node import Nvcc
@@ -55,9 +56,8 @@ def _gpus(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _driver_cuda(found: Sequence[Message]) -> str | None:
-    """CUDA writes its version 12.4 as 12040."""
     number = next((int(v) for each in found for k, v in each.details if k == "driver_cuda"), 0)
-    return f"{number // 1000}.{number % 1000 // 10}" if number else None
+    return versions.of_cuda_number(number) if number else None
 
 
 def read(pasted: Sequence[str], nvcc: Nvcc | None, facts: Facts) -> Ticket | None:
