@@ -41,7 +41,8 @@ class Finished:
 class Child:
     """A running program, for use in a `with` block. Raises OSError if it cannot be started.
 
-    To stop it, `stop_signal` goes to its group, and SIGKILL follows after `grace_seconds`.
+    To stop it, `stop_signal` goes to its group, and SIGKILL follows after `grace_seconds`. Root
+    may run it under another `account`: the numbers of a user and of a group.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Child:
         stderr: Target = "capture",
         stop_signal: signal.Signals = signal.SIGTERM,
         grace_seconds: int = 3,
+        account: tuple[int, int] | None = None,
     ) -> None:
         self._started = time.monotonic()
         self._stop_signal, self._grace_seconds = stop_signal, grace_seconds
@@ -66,6 +68,9 @@ class Child:
             stdout=outputs[stdout],
             stderr={**outputs, "merge": subprocess.STDOUT}[stderr],
             start_new_session=True,
+            user=account[0] if account else None,
+            group=account[1] if account else None,
+            extra_groups=[] if account else None,
             preexec_fn=_accept_interrupts if stop_signal == signal.SIGINT else None,
         )
         with ExitStack() as cleanup:

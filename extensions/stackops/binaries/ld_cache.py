@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 from struct import Struct
 
 PATH = "/etc/ld.so.cache"
@@ -11,6 +12,7 @@ _HEADER_BYTES = 48
 _ENTRY = Struct("<4xII12x")  # where the name and the path are
 
 
+@lru_cache(maxsize=1)
 def libraries_in(cache: bytes) -> dict[str, list[str]]:
     """The paths of each library, in the order in which the loader tries them."""
     # Before glibc 2.32, a table in an older format comes first.

@@ -15,7 +15,8 @@ from stackops.commands.parser import Parser, parser_of
 
 COMMANDS = {
     "verify": "check that a software stack works on your nodes, and if not, say why",
-    "audit": "list the GPU code in binaries, and say which GPUs can run it",
+    "audit": "say whether a venv, an image or a binary will run on your nodes",
+    "survey": "record the site's GPU software, modules and their users, for plan",
     "plan": "plan a change of CUDA, driver, system or GPU, without changing anything",
     "apply": "carry out a saved plan, or undo it",
     "modules": "publish, list, compare and roll back modules",

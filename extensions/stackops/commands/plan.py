@@ -9,6 +9,8 @@ import argparse
 import os
 import shlex
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,13 @@ from stackops.apply import journal
 from stackops.base import messages
 from stackops.base.errors import StackopsError
 from stackops.commands import options, values
+from stackops.compat.driver_advice import Installed, known_faults
+from stackops.compat.facts import Facts
 from stackops.compat.finding import exit_status
+from stackops.compat.node import Node
 from stackops.compat.stack import Stack
 from stackops.modules.remembered import published_in
-from stackops.plan import as_markdown, as_report, as_text, plan_file
+from stackops.plan import as_report, as_text, change_request, plan_file
 from stackops.plan.plan import NEWEST, Plan, Request
 from stackops.plan.planner import make_plan
 from stackops.report import layout, output
@@ -32,7 +37,8 @@ EXAMPLE = """\
   stackops plan -e abci --cuda newest
   stackops plan -e abci --cuda 12.9 --to-driver 580.82.07 --to-os rocky9 -o plan.json
   stackops plan -e abci --add-gpu H100 --from fleet/
-  stackops plan -e abci --retire 8.0 --format markdown"""
+  stackops plan -e abci --retire 8.0 --format markdown
+  stackops plan --survey site.db --retire 11.8 --default cuda/12.9 --notices notices/"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,13 +66,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     change.add_argument("--to-os", metavar="NAME", help="move to this system, such as rocky9")
     repeatable("--add-gpu", "NAME", "add nodes with this GPU (repeatable)")
-    repeatable("--retire", "VERSION", "remove a toolkit and its builds (repeatable)")
+    repeatable(
+        "--retire",
+        "VERSION",
+        "remove a toolkit and its builds; with --survey, also a module by its name (repeatable)",
+    )
     repeatable("--default", "MODULE", "make this module the default of its package (repeatable)")
     parser.add_argument(
         "--root",
         metavar="DIR",
         type=values.path,
         help="where the modules are published (default: as for apply)",
+    )
+    parser.add_argument(
+        "--survey",
+        metavar="FILE",
+        nargs="+",
+        action="extend",
+        type=values.path,
+        default=[],
+        help="also say who is affected, from these files of `stackops survey`",
+    )
+    parser.add_argument(
+        "--notices",
+        metavar="DIR",
+        type=values.path,
+        help="write a message for each affected user into this directory",
     )
     options.add_node_options(parser, default="the nodes in site.yaml, or else this machine")
     parser.add_argument(
@@ -79,7 +104,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--details", action="store_true", help="list every step and application, however many"
     )
-    options.add_format_option(parser, ("text", "json", "junit", "markdown"))
+    options.add_format_option(parser, ("text", "json", "junit", "markdown", "html"))
 
 
 def _stack(args: argparse.Namespace) -> Stack:
@@ -92,11 +117,18 @@ def _stack(args: argparse.Namespace) -> Stack:
         raise StackopsError("--external and --rebuild need a toolkit; name it with --cuda")
     if args.external is not None and args.cuda == NEWEST:
         raise StackopsError("with --external, give --cuda the toolkit's version")
+    if args.notices and not args.survey:
+        raise StackopsError("--notices needs --survey, which knows the users")
     stack = options.chosen_environment(args)
+    if stack is None and args.survey and not args.cuda:
+        stack = replace(NO_TOOLKIT, name="the surveyed site")
     if stack is None and not (args.cuda or args.retire or args.default):
         stack = NO_TOOLKIT  # a change of the nodes alone
     if stack is None:
-        raise StackopsError("name an environment with -e, or activate one")
+        raise StackopsError(
+            "name an environment with -e, or activate one"
+            + (". Without one, give the file of `stackops survey` to --survey" * (not args.cuda))
+        )
     if (args.solve or args.output) and not (
         stack.folder and (stack.folder / "spack.yaml").exists()
     ):
@@ -129,10 +161,43 @@ def _advice(plan: Plan, path: Path | None) -> str:
     return f"{first} {when}, run `{command}`."
 
 
+def _nodes(args: argparse.Namespace, stack: Stack, facts: Facts) -> list[Node]:
+    """A change of the modules alone needs no nodes, and least of all the login node."""
+    choice = options.node_choice(args)
+    is_of_nodes = args.cuda or args.to_driver or args.to_os or args.add_gpu
+    if args.survey and not (is_of_nodes or any(choice) or options.has_site_file(stack.folder)):
+        return []
+    return options.chosen_nodes(choice, facts, stack.folder, prefer_site=True)
+
+
+def _add_what_is_known(
+    plan: Plan, stack: Stack, request: Request, nodes: list[Node], surveys: list[Path], facts: Facts
+) -> None:
+    def of_stack(names: Sequence[str]) -> list[Installed]:
+        own = (
+            b
+            for b in stack.runtime
+            if b.name in names and b.toolkit not in plan.change.retired_toolkits
+        )
+        return [(each.name, each.version, f"{each.name}@{each.version}") for each in own]
+
+    if not surveys:
+        plan.findings += known_faults(nodes, plan.ready, of_stack, facts)
+        return
+    from stackops.plan.with_survey import add_impact, installed_in
+    from stackops.survey.site import opened
+
+    with opened(surveys) as site:
+        plan.findings += known_faults(
+            nodes, plan.ready, lambda names: [*of_stack(names), *installed_in(site, names)], facts
+        )
+        add_impact(plan, request, nodes, site, facts)
+
+
 def run(args: argparse.Namespace) -> int:
     stack = _stack(args)
     facts = load_facts()
-    nodes = options.chosen_nodes(options.node_choice(args), facts, stack.folder, prefer_site=True)
+    nodes = _nodes(args, stack, facts)
     request = Request(
         cuda=args.cuda,
         external=args.external,
@@ -142,9 +207,11 @@ def run(args: argparse.Namespace) -> int:
         retire=args.retire,
         os=args.to_os and known_system(args.to_os, facts),
         defaults=args.default,
+        has_survey=bool(args.survey),
     )
     root = args.root or journal.modules_root(stack.folder)
     plan = make_plan(stack, nodes, request, facts, published_in(root, load_rules()))
+    _add_what_is_known(plan, stack, request, nodes, args.survey, facts)
     if args.solve and not plan.change.is_empty:
         from stackops.apply import solving
 
@@ -152,11 +219,20 @@ def run(args: argparse.Namespace) -> int:
         solving.confirm(plan, stack, args.solve_timeout)
     if args.output and stack.folder:
         plan_file.write(args.output, plan, stack.folder, _node_source(args))
+    if args.notices:
+        from stackops.plan import notices
+
+        count = notices.write(args.notices, plan)
+        messages.progress(
+            f"wrote {messages.counted(count, 'notice')} to {args.notices}, and sent none"
+        )
     if args.format == "text":
         advice = _advice(plan, args.output)
         sys.stdout.write(as_text.render(plan, advice, layout.stdout_style(), args.details))
     elif args.format == "markdown":
-        sys.stdout.write(as_markdown.render(plan))
+        sys.stdout.write(change_request.as_markdown(plan))
+    elif args.format == "html":
+        sys.stdout.write(change_request.as_html(plan))
     else:
         output.emit(as_report.report(plan, facts), args.format)
     return exit_status(plan.verdict)

@@ -17,22 +17,26 @@ from .node import ModuleKind, Node
 Rules = Callable[[Node], Iterable[Finding]]
 
 
-def _is_supported(branch: Row) -> bool:
-    return str(branch.get("eol", "")) >= time.strftime("%Y-%m")
+def this_month() -> str:
+    return time.strftime("%Y-%m")
+
+
+def is_supported(branch: Row) -> bool:
+    return str(branch.get("eol", "")) >= this_month()
 
 
 def _candidates(node: Node, wish: DriverWish, facts: Facts) -> list[Row]:
-    """The supported branches, from the nearest; then those that have ended, from the newest."""
+    """The supported branches, long-term ones first; then those that have ended, from the newest."""
     first, own = versions.major(wish.first or "0"), versions.major(node.driver or "0")
     rows = [*facts.rows("drivers")]
     # A site's row for a new toolkit brings its driver's branch along.
     rows += [{"branch": str(first)}] * (first > max(int(row["branch"]) for row in rows))
 
-    def rank(row: Row) -> tuple[bool, bool, int]:
+    def rank(row: Row) -> tuple[bool, bool, bool, int]:
         branch = int(row["branch"])
-        if _is_supported(row):
-            return False, branch < own, abs(branch - own)
-        return True, row.get("kind") in ("new_feature", "developer"), -branch
+        if is_supported(row):
+            return False, branch < own, row.get("kind") != "lts", abs(branch - own)
+        return True, False, row.get("kind") in ("new_feature", "developer"), -branch
 
     last = wish.last_branch or max(int(row["branch"]) for row in rows)
     return sorted((row for row in rows if first <= int(row["branch"]) <= last), key=rank)
@@ -94,7 +98,7 @@ class Adviser:
         node = self._node
         wording = "branch {}" + (f" with the {kind} kernel module" if wish.kind else "")
         yield remedies.install_driver(node, row["branch"], self._facts, kind, wording)
-        if "cuda" in row and not _is_supported(row):
+        if "cuda" in row and not is_supported(row):
             yield "NVIDIA no longer maintains that branch, but no maintained one suits this node."
         if wish.first and "." in wish.first:
             yield f"The oldest release that would do is {wish.first}."

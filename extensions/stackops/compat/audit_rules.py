@@ -28,6 +28,7 @@ from .toolkit_rules import against_driver, driver_cuda, has_native_target, judge
 
 #: With code for one GPU each, and for so many GPUs, a binary picks its kernels as it runs.
 _SPECIALISED_FOR = 3
+_WITH_KERNELS = ("libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse", "libnpp")
 #: A node's health is for `verify`, but no software runs on a GPU that the driver does not know.
 _DRIVER_LACKS_GPU = ("driver-dropped-gpu", "driver-predates-gpu")
 
@@ -94,6 +95,17 @@ def _of_program(program: Program, node: Node, facts: Facts) -> Iterator[Finding]
         )
     for gpu in (gpu for gpu in node.gpu_kinds if gpu.cc and binary.code.with_kernels):
         yield from _code(program, gpu, node, facts)
+    # Its own code may fit, but cuBLAS and its like have none for a GPU that their release dropped.
+    linked = next((name for name in binary.making.needed if name.startswith(_WITH_KERNELS)), None)
+    for gpu in (gpu for gpu in node.gpu_kinds if gpu.cc):
+        if linked and toolkit and not versions.at_least(str(gpu.cc), toolkit.cc_min):
+            message = (
+                f"it uses {linked} of CUDA {program.cuda}, which needs capability"
+                f" {toolkit.cc_min} or higher, and {gpu.label} has {gpu.cc}"
+            )
+            last = "".join(series_for(str(gpu.cc), facts)[-1:])
+            cure = _other_build(program, f"for CUDA {last}", f"Rebuild it with CUDA {last}.")
+            yield of_environment("fail", "gpu-too-old", binary.path, message, cure)
 
 
 def _of_nvidias(software: Software, node: Node, facts: Facts) -> Iterator[Finding]:

@@ -21,6 +21,7 @@ KEYS = {
     "toolkits": ("version",),
     "targets": ("cc",),
     "drivers": ("branch",),
+    "driver_faults": ("id",),
     "architectures": ("cc",),
     "gpus": ("name",),
     "chips": ("chip",),

@@ -17,7 +17,7 @@ from stackops.modules import modulefiles
 from stackops.modules.tree import Placement, Tree, companions, placements
 
 _SECONDS = 120
-_ENVIRONMENT_MODULES, _LMOD = "Environment Modules", "Lmod"
+ENVIRONMENT_MODULES, LMOD = "Environment Modules", "Lmod"
 # The first argument is the module program, and the rest are the names to load.
 _SCRIPT = """
 program=$1; shift
@@ -33,8 +33,8 @@ _PASSED_ON = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "LUA_PATH", "LUA_CPATH", "TC
 def module_programs() -> dict[str, str]:
     """The commands behind `module`, by the name of the program."""
     places = {
-        _ENVIRONMENT_MODULES: os.environ.get("MODULES_CMD") or shutil.which("modulecmd"),
-        _LMOD: os.environ.get("LMOD_CMD"),
+        ENVIRONMENT_MODULES: os.environ.get("MODULES_CMD") or shutil.which("modulecmd"),
+        LMOD: os.environ.get("LMOD_CMD"),
     }
     return {name: path for name, path in places.items() if path and os.access(path, os.X_OK)}
 
@@ -107,7 +107,7 @@ def load_test(folder: Path, tree: Tree, names: Iterable[str]) -> None:
         if (module := tree["modules"].get(name))
         for choice in module["builds"]
     ]
-    _run({_ENVIRONMENT_MODULES: trials, _LMOD: trials}, _PASSED_ON)
+    _run({ENVIRONMENT_MODULES: trials, LMOD: trials}, _PASSED_ON)
 
 
 def _trial_of_file(
@@ -136,8 +136,8 @@ def load_test_of_files(root: Path, tree: Tree, files: Collection[str]) -> None:
         for file, text in modulefiles.render(tree, folder).items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_text(text, encoding="utf-8")
-        trials: dict[str, list[_Trial]] = {_ENVIRONMENT_MODULES: [], _LMOD: []}
+        trials: dict[str, list[_Trial]] = {ENVIRONMENT_MODULES: [], LMOD: []}
         for name, placed in (pair for pair in placements(tree) if pair[1]["file"] in files):
-            for title in [_LMOD] if placed["file"].endswith(".lua") else trials:
+            for title in [LMOD] if placed["file"].endswith(".lua") else trials:
                 trials[title].append(_trial_of_file(folder, tree, name, placed, site))
         _run(trials, (*_PASSED_ON, "LMOD_PACKAGE_PATH"))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from stackops.base import ranges
 from stackops.compat.facts import Facts
@@ -11,6 +12,9 @@ from stackops.plan.change import Step
 from stackops.plan.plan import Plan
 from stackops.report.as_json import finding_fields
 from stackops.report.record import Report
+
+if TYPE_CHECKING:
+    from stackops.impact.outcome import Impact
 
 
 def _step_fields(step: Step) -> dict[str, Any]:
@@ -22,6 +26,29 @@ def _step_fields(step: Step) -> dict[str, Any]:
         "os": step.os,
     }
     return {**fields, **{name: value for name, value in optional.items() if value}}
+
+
+def _impact_fields(impact: Impact) -> dict[str, Any]:
+    fold = cache(ranges.fold)
+    affected = [
+        {
+            "kind": each.kind,
+            "subject": each.subject,
+            "owner": each.owner or None,
+            "users": each.usage.users,
+            "last_used": each.usage.last,
+            "uses": each.usage.times,
+            "status": each.finding.status,
+            "cause": each.finding.cause,
+            "nodes": fold(each.finding.nodes),
+            "message": each.finding.message,
+            "remedy": each.finding.remedy,
+            **({"file": each.file, "after": each.after} if each.file else {}),
+        }
+        for each in impact.affected
+    ]
+    period = impact.period._asdict() if impact.period else None
+    return {"affected": affected, "looks_safe": impact.safe, "usage_period": period}
 
 
 def report(plan: Plan, facts: Facts) -> Report:
@@ -46,6 +73,8 @@ def report(plan: Plan, facts: Facts) -> Report:
         ],
         "newest": asdict(plan.newest) if plan.newest else None,
         "solution": asdict(plan.solution) if plan.solution else None,
+        "driver_support": plan.driver_support,
+        **(_impact_fields(plan.impact) if plan.impact else {}),
     }
     title = f"plan for {plan.environment}"
     return Report(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from stackops.base.messages import counted, shortened, some
 from stackops.compat.finding import Finding
@@ -11,6 +12,9 @@ from stackops.plan.change import Step
 from stackops.plan.plan import Plan
 from stackops.report import coverage, grouping
 from stackops.report.layout import Style, joined, one_line
+
+if TYPE_CHECKING:
+    from stackops.impact.affected import Affected
 
 _REFUSAL_LINES = 15
 _TWO_SCREENS = 80
@@ -23,6 +27,7 @@ _VERBS = {
     "retire": "Retire",
 }
 _MOST_SUBJECTS = 16
+_MOST_GROUPS, _MOST_ALIKE = 12, 10
 
 
 def _package(about: Finding | Step) -> str:
@@ -87,7 +92,7 @@ class _Text:
     def __init__(self, plan: Plan, style: Style) -> None:
         self.plan, self.style = plan, style
         nodes = plan.nodes[0].name if len(plan.nodes) == 1 else counted(len(plan.nodes), "node")
-        title = f"{plan.summary} ({plan.environment} on {nodes})"
+        title = f"{plan.summary} ({plan.environment}{f' on {nodes}' * bool(plan.nodes)})"
         self.headline = style.heading(title, plan.verdict, ": ")
 
     def lines(self, texts: Iterable[str], lead: str = "  ") -> list[str]:
@@ -117,6 +122,7 @@ class _Text:
             (2, self.lines([" ".join(wording.newest_releases(plan.newest))], "")),
             *((5, self.lines([text], "")) for text in plan.supply),
             *((7, self.section(*wording.driver_change(each))) for each in plan.driver_effects),
+            (7, self.lines(plan.driver_support, "")),
             *((8, self.lines([note], "Note: ")) for note in plan.notes),
             (3, self.lines([advice], "")),
         ]
@@ -140,12 +146,44 @@ class _Text:
             sentences.append("To build them too, add `--rebuild NAME` or `--rebuild all`.")
         return self.section(heading, sentences)
 
+    def impact(self, details: bool) -> list[list[str]]:
+        """Items that break alike share their reason and their remedy."""
+        if not (impact := self.plan.impact):
+            return []
+        alike: dict[Finding, list[Affected]] = {}
+        for each in impact.affected:
+            alike.setdefault(each.finding, []).append(each)
+        groups, most = (wording.ALL, wording.ALL) if details else (_MOST_GROUPS, _MOST_ALIKE)
+        lines, shown = self.style.heading(wording.AFFECTED) * bool(alike), 0
+        for finding, members in list(alike.items())[:groups]:
+            where = _where(finding.nodes, self.plan)
+            lines += self.lines(
+                [f"{finding.status.upper()} {finding.cause}{where}: {finding.message}."]
+            )
+            for each in members[:most]:
+                use = wording.usage(each.usage, most if details else 4)
+                about = "; ".join(
+                    filter(None, [each.owner and f"owner {each.owner}", use and f"used {use}"])
+                )
+                lines += self.lines(
+                    [f"{each.kind} {each.label}" + (about and f" ({about})")], "    - "
+                )
+            lines += self.lines(
+                [f"and {len(members) - most:,} more"] * (len(members) > most), "    - "
+            )
+            lines += self.lines([f"To do: {finding.remedy}"] * bool(finding.remedy), "    ")
+            shown += len(members[:most])
+        rest = f"Add `--details` to see all {len(impact.affected):,}."
+        lines += self.lines([rest] * (shown < len(impact.affected)))
+        return [lines, self.section(wording.SAFE, impact.safe)]
+
     def whole(self, advice: str, most: int = wording.ALL, details: bool = False) -> str:
         """With `most`, each list has at most so many items, and the steps have no reasons."""
         plan, is_cut = self.plan, most != wording.ALL
         overview = list(wording.newest_releases(plan.newest))
         if plan.minimum_driver and plan.change.adds_toolkit:
             overview.append(f"CUDA {plan.change.cuda} needs driver {plan.minimum_driver} or newer.")
+        overview += plan.driver_support
         to_do = [step for step in plan.steps if step.action != "blocked"]
         steps = _brief_steps(plan, most) if is_cut else _step_sentences(plan, to_do)
         subjects = most if details else min(most, _MOST_SUBJECTS)
@@ -154,7 +192,8 @@ class _Text:
             self.headline
             + self.lines([*overview, *_problems(plan.findings, plan, True, subjects)]),
             [line for lines in self.numbered(steps) for line in lines]
-            or [wording.NO_STEPS] * (not plan.blocked),
+            or self.lines([wording.no_steps(plan)] * (not plan.blocked), ""),
+            *self.impact(details),
             self.applications(most, details),
             self.section(wording.SUPPLY, plan.supply),
             *(self.section(*wording.driver_change(each)) for each in plan.driver_effects),
@@ -172,6 +211,10 @@ def render(plan: Plan, advice: str, style: Style, details: bool = False) -> str:
     text = _Text(plan, style)
     if details:
         return text.whole(advice, details=True)
+    if plan.impact:
+        return text.whole(
+            advice, _MOST_SUBJECTS if len(plan.steps) > _MOST_SUBJECTS else wording.ALL
+        )
     if plan.verdict == "fail":
         return text.refusal(advice)
     for most in (wording.ALL, 40, _MOST_SUBJECTS, 6, 3):

@@ -10,7 +10,7 @@ from stackops.modules import spack_tree
 from stackops.modules.naming import outline
 from stackops.modules.remembered import Published
 from stackops.modules.spack_settings import site_modules
-from stackops.modules.tree import Tree
+from stackops.modules.tree import Tree, resolve
 from stackops.plan.plan import ModuleChanges
 
 
@@ -21,6 +21,17 @@ def _toolkits(tree: Tree) -> dict[str, set[str]]:
     }
 
 
+def _tree_of(stack: Stack, published: Published, live: Tree) -> Tree:
+    own = site_modules(stack.folder, published.tree)
+    return spack_tree.foreseen(stack, own) if own else outline(stack.runtime, published.rules, live)
+
+
+def offered(words: Sequence[str], stack: Stack, published: Published) -> tuple[str, ...]:
+    """Those of the names that the stack has a module for."""
+    tree = _tree_of(stack, published, published.tree) if stack.builds else None
+    return tuple(word for word in words if tree and resolve(tree, word))
+
+
 def module_changes(
     before: Stack, after: Stack, published: Published, defaults: Sequence[str]
 ) -> tuple[ModuleChanges, list[str]]:
@@ -28,18 +39,10 @@ def module_changes(
 
     Where nothing is published yet, users are taken to have the modules of `before`.
     """
-    own = site_modules(before.folder, published.tree)
-
-    def tree_of(stack: Stack, live: Tree) -> Tree:
-        return (
-            spack_tree.foreseen(stack, own)
-            if own
-            else outline(stack.runtime, published.rules, live)
-        )
-
-    was = published.with_defaults(tree_of(before, published.tree))
+    first, own = published, site_modules(before.folder, published.tree)
+    was = published.with_defaults(_tree_of(before, published, published.tree))
     published = replace(published, tree=was, pinned=published.rules.defaults)
-    will = published.with_defaults(tree_of(after, was), defaults)
+    will = published.with_defaults(_tree_of(after, first, was), defaults)
     old, new = _toolkits(was), _toolkits(will)
     changes = ModuleChanges(
         gained=[name for name in new if name not in old],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from stackops.compat import finding
 from stackops.compat.finding import Finding
@@ -12,6 +13,9 @@ from stackops.plan.applications import Outlook
 from stackops.plan.change import Change, Step
 from stackops.plan.drivers import DriverEffects
 from stackops.plan.releases import Newest
+
+if TYPE_CHECKING:
+    from stackops.impact.outcome import Impact
 
 NEWEST = "newest"
 
@@ -29,6 +33,8 @@ class Request:
     retire: Sequence[str] = ()
     os: str | None = None
     defaults: Sequence[str] = ()
+    #: A survey may know what is retired or made the default, where the stack does not.
+    has_survey: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,13 @@ class Plan:
     applications: Sequence[Outlook] = ()
     #: The toolkit that they would be built with.
     applications_cuda: str | None = None
+    #: The nodes once every driver step is done.
+    ready: Sequence[Node] = ()
+    #: Of the new driver: when its support ends, and a branch that lasts longer.
+    driver_support: Sequence[str] = ()
+    #: The words of --retire and --default that the stack knows.
+    understood: Sequence[str] = ()
+    impact: Impact | None = None
 
     @property
     def verdict(self) -> finding.Status:

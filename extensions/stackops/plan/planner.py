@@ -11,6 +11,7 @@ from stackops.compat.advice import Adviser
 from stackops.compat.build import Build
 from stackops.compat.build_rules import cpu_family
 from stackops.compat.contents import Contents
+from stackops.compat.driver_advice import support
 from stackops.compat.facts import Facts
 from stackops.compat.finding import DriverWish, Finding, merge
 from stackops.compat.gpus import host_cpu
@@ -23,28 +24,34 @@ from stackops.modules.spack_tree import CLASH_ADVICE
 from stackops.plan import attribution, drivers, rebuilds, step_reasons, toolkit
 from stackops.plan.additions import Additions
 from stackops.plan.change import UNGROUPED, Change, Root, Step
-from stackops.plan.module_changes import module_changes
+from stackops.plan.module_changes import module_changes, offered
 from stackops.plan.plan import NEWEST, ModuleChanges, Plan, Request
 from stackops.plan.releases import Newest, Releases, machine_of
 from stackops.stack.select import known_toolkit
 
 
-def _retired(words: Sequence[str], stack: Stack) -> list[str]:
+def _retired(request: Request, stack: Stack) -> dict[str, list[str]]:
+    """The stack's releases that each word means."""
     present = toolkit_versions(stack.runtime)
-    for word in words:
-        if not versions.is_version(word) or not any(versions.within(v, word) for v in present):
+    found = {}
+    for word in request.retire:
+        if versions.is_version(word) and (own := [v for v in present if versions.within(v, word)]):
+            found[word] = own
+        elif not request.has_survey:
             raise StackopsError(
                 f"{stack.name} has no CUDA '{word}' to retire;"
                 f" it has {', '.join(present) or 'none'}"
             )
-    return [v for v in present if any(versions.within(v, word) for word in words)]
+    return found
 
 
 class _Planner:
     def __init__(self, stack: Stack, nodes: Sequence[Node], request: Request, facts: Facts) -> None:
         self.stack, self.given, self.request, self.facts = stack, nodes, request, facts
         self.releases = Releases(facts, machine_of(stack))
-        self.retired = _retired(request.retire, stack)
+        self.retired_by = _retired(request, stack)
+        going = {version for each in self.retired_by.values() for version in each}
+        self.retired = sorted(going, key=versions.key)
         self.leaving = [b for b in stack.runtime if b.root and b.toolkit in self.retired]
         roots = tuple(replace(b, root=False) if b in self.leaving else b for b in stack.builds)
         self.remainder = replace(stack, builds=roots)
@@ -273,6 +280,11 @@ class _Planner:
             *([f"move to driver {self.request.driver}"] if self.request.driver else []),
             *(f"add {gpu.name or f'capability {gpu.cc}'} nodes" for gpu in self.request.gpus),
             *([f"retire CUDA {', '.join(self.retired)}"] if self.retired else []),
+            *(
+                f"retire {'CUDA ' * versions.is_version(word)}{word}"
+                for word in self.request.retire
+                if word not in self.retired_by
+            ),
             *(f"make {name} the default" for name in self.request.defaults),
         ]
         return ", ".join(parts)
@@ -328,9 +340,12 @@ class _Planner:
             Change(),
             ModuleChanges(),
             newest=self.newest,
+            ready=self.ready,
+            understood=list(self.retired_by),
         )
         if self.request.driver:
             plan.driver_effects = drivers.effects(self.moved, self.request.driver, self.facts)
+            plan.driver_support = list(support(self.request.driver, self.nodes, self.facts))
         if blocks:
             if self.cuda and obstacles and not plan.newest:
                 plan.newest = self.releases.newest(self.nodes)
@@ -345,6 +360,10 @@ class _Planner:
             *step_reasons.retire_steps(self.leaving),
         ]
         plan.change = self._change(additions)
+        if self.request.has_survey and plan.change.defaults:
+            own = offered(plan.change.defaults, self._stack_after(additions), published)
+            plan.change = replace(plan.change, defaults=own)
+            plan.understood = [*plan.understood, *own]
         if not plan.change.is_empty:
             after = self._stack_after(additions)
             plan.modules, clashes = module_changes(
@@ -357,7 +376,7 @@ class _Planner:
             plan.applications, plan.applications_cuda = additions.outlooks, additions.cuda
             plan.findings += additions.findings
         plan.supply = [*plan.supply, *self._other_cpus()]
-        if self.new_nodes:
+        if self.new_nodes and self.staying:
             plan.notes.append(step_reasons.code_note(self.staying, self.contents))
         return plan
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from stackops.base.messages import counted, shortened, some
 from stackops.plan.applications import Need, Outlook
@@ -12,11 +13,35 @@ from stackops.plan.plan import Plan, Solution
 from stackops.plan.releases import Newest
 from stackops.report.coverage import places
 
+if TYPE_CHECKING:
+    from stackops.impact.users import Usage
+
 EXISTING = "Problems that existed before this change (they don't affect the verdict)"
 SUPPLY = "What you must supply first"
 #: As the most items of a list: no limit.
 ALL = sys.maxsize
-NO_STEPS = "Nothing needs to change."
+AFFECTED = "Who is affected, the most used first"
+SAFE = "What looks safe"
+KINDS = {
+    "module": "module",
+    "binary": "binary",
+    "venv": "Python environment",
+    "conda": "conda environment",
+    "image": "image",
+    "build": "build",
+}
+
+
+def no_steps(plan: Plan) -> str:
+    """Without an environment, stackops has nothing of its own to change."""
+    return "" if plan.impact else "Nothing needs to change."
+
+
+def usage(own: Usage, most: int) -> str:
+    if not own.times:
+        return ""
+    by = f" by {some(own.users, most)}" if own.users else ""
+    return f"{counted(own.times, 'time')}{by}" + (f", last on {own.last}" if own.last else "")
 
 
 def _span(series: Sequence[str]) -> str:

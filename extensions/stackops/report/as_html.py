@@ -6,19 +6,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from stackops.base import ranges
-from stackops.compat.finding import Status
 from stackops.report import grouping
 from stackops.report.grouping import NodeGroup, Problem
-from stackops.report.markup import escape, html_page, html_prose, html_table
+from stackops.report.markup import escape, html_badge, html_page, html_prose, html_table
 from stackops.report.record import Report
 
 # A mark as well as a colour, for print and for colour-blind readers.
 _MARKS = {"fail": "&#215;", "unknown": "?", "warn": "!", "ok": ""}
 _MOST_NAMED_CELLS = 64
-
-
-def _badge(status: Status) -> str:
-    return f'<span class="badge {status}">{status}</span>'
 
 
 def _range(names: Iterable[str]) -> str:
@@ -50,8 +45,8 @@ def _grid(report: Report, groups: Sequence[NodeGroup]) -> Iterator[str]:
 def _group_rows(groups: Sequence[NodeGroup]) -> Iterator[str]:
     for index, group in enumerate(groups):
         yield (
-            f'<tr id="group-{index}"><td>{_badge(group.status)}</td><td>{_range(group.names)}</td>'
-            f"<td>{len(group.names):,}</td>"
+            f'<tr id="group-{index}"><td>{html_badge(group.status)}</td>'
+            f"<td>{_range(group.names)}</td><td>{len(group.names):,}</td>"
             f'<td class="found">{escape(group.description)}</td>'
             f'<td class="causes">{"<br>".join(map(escape, group.causes))}</td></tr>'
         )
@@ -60,7 +55,7 @@ def _group_rows(groups: Sequence[NodeGroup]) -> Iterator[str]:
 def _problem(problem: Problem) -> Iterator[str]:
     where = f" on {_range(problem.nodes)}" if problem.nodes else ""
     yield f'<article class="edge-{problem.status}">'
-    yield f"<h3>{_badge(problem.status)} {escape(problem.cause)}{where}</h3>"
+    yield f"<h3>{html_badge(problem.status)} {escape(problem.cause)}{where}</h3>"
     yield f'<p class="aside">{escape(", ".join(problem.subjects))}</p>'
     yield from (f"<p>{html_prose(message)}</p>" for message in problem.messages)
     if problem.remedy:
@@ -91,5 +86,5 @@ def _body(report: Report, groups: Sequence[NodeGroup]) -> Iterator[str]:
 def render(report: Report) -> str:
     groups = grouping.summary_groups(report)
     headline = grouping.headline(report, groups)
-    top = f"<h1>{_badge(report.verdict)} {escape(headline)}</h1>"
+    top = f"<h1>{html_badge(report.verdict)} {escape(headline)}</h1>"
     return html_page(f"{report.verdict.upper()}: {headline}", [top, *_body(report, groups)])

@@ -28,6 +28,10 @@ def html_prose(text: str) -> str:
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
+def html_badge(status: str) -> str:
+    return f'<span class="badge {status}">{status}</span>'
+
+
 def html_table(headings: Sequence[str], rows: Iterable[str], kind: str = "list") -> str:
     """`rows` are HTML already. A table that is too wide scrolls on its own."""
     head = "".join(f'<th scope="col">{escape(text)}</th>' for text in headings)

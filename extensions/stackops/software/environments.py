@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 
 from stackops.compat import frameworks, versions
 from stackops.compat.software import Library, Program, Software
@@ -63,6 +63,9 @@ def of_environment(tree: Tree, prefix: str, setting: Setting) -> Software:
     facts, environment = setting.facts, Environment(tree, prefix)
     folders, python = environment.library_folders, f"{prefix}/bin/python"
     system = setting.system(tree, folders)
+    system.header = cache(
+        setting.copies.shared("header", environment.identity, system.header, bool)
+    )
     found = list(frameworks_of(environment, facts))
     used, processes, unresolved = list[Library](), {}, list[tuple[str, str]]()
     of_cuda = partial(is_cudas, facts=facts)
@@ -87,7 +90,17 @@ def of_environment(tree: Tree, prefix: str, setting: Setting) -> Software:
     runtime = frameworks.runtime_of(packages)
     cuda = next((each.cuda for each in found if each.cuda), runtime)
     owners = environment.compiled_files()
-    binaries = binaries_at(tree, _one_of_each(owners, cuda))
+    read = setting.copies.shared(
+        "binary",
+        environment.identity,
+        lambda path: binaries_at(tree, [path]).get(path),
+        lambda binary: bool(binary and not binary.problem),
+    )
+    binaries = {
+        path: binary._replace(path=tree.label(path))
+        for path in _one_of_each(owners, cuda)
+        if (binary := read(path))
+    }
     matter = {
         p: b
         for p, b in that_matter(binaries, prefix).items()

@@ -7,7 +7,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -46,7 +46,9 @@ _WITHOUT_GPU_CODE = (
 _SITE_PACKAGES = ("lib/*/site-packages", "lib64/*/site-packages", "lib/*/dist-packages")
 _MOST_ENTRIES = 20_000
 #: A file in bin that is smaller than this is a script, or too small to use CUDA.
-_LEAST_PROGRAM_BYTES = 4096
+LEAST_PROGRAM_BYTES = 4096
+#: Two files of a framework with one path and this size or more, to the byte, are copies.
+_SIZE_TELLS = 1 << 20
 
 
 class Installed(NamedTuple):
@@ -74,6 +76,8 @@ class Environment:
     def __init__(self, tree: Tree, prefix: str) -> None:
         self.tree, self.prefix = tree, prefix
         self.is_conda = tree.is_folder(f"{prefix}/conda-meta")
+        #: For each of the compiled files: the record that lists it, and what it says of the file.
+        self._listed: dict[str, tuple[str, str]] = {}
 
     def _below(self, prefix: str) -> list[str]:
         return [path for each in _SITE_PACKAGES for path in self.tree.glob(prefix, each)]
@@ -137,6 +141,19 @@ class Environment:
         ]
         return [*of_wheels, *[f"{self.prefix}/lib"] * self.is_conda]
 
+    def identity(self, path: str) -> Hashable | None:
+        """The same for the copies of a package's file in other environments, and for no other."""
+        entry, below = self.tree.followed(path), path.rpartition("-packages/")[2]
+        if self.tree.root or not entry:
+            return None
+        if listed := self._listed.get(path):
+            record = self.tree.followed(listed[0])
+            # The installer writes its record last, so a file that is newer has been replaced.
+            is_as_installed = record and entry.modified <= record.modified
+            return (listed[1], entry.size) if is_as_installed else None
+        is_published = below.startswith(_THEIR_FOLDERS) and entry.size > _SIZE_TELLS
+        return (posixpath.normpath(below), entry.size) if is_published else None
+
     def _searched(self, installer: str) -> list[Installed]:
         own = (each for each in self.installed.values() if each.package.installer == installer)
         return [each for each in own if not re.fullmatch(_JUDGED_BY_RELEASE, each.package.name)]
@@ -156,8 +173,10 @@ class Environment:
                 wanted = (
                     path for path in map(str, files) if is_library(path) or path.startswith("bin/")
                 )
-                reals = (self.tree.real(f"{self.prefix}/{path}") for path in wanted)
-                yield from ((path, each) for path in reals if path)
+                for real in filter(None, (self.tree.real(f"{self.prefix}/{p}") for p in wanted)):
+                    own = f"{each.package}{real.removeprefix(self.prefix)}"
+                    self._listed[real] = each.record, own
+                    yield real, each
 
     def _built_by_hand(self) -> Iterator[str]:
         """What `make install` has put into its bin and lib."""
@@ -173,7 +192,7 @@ class Environment:
                 if os.fsencode(name) in listed or not (part == "bin" or is_library(name)):
                     continue
                 entry = self.tree.entry(f"{folder}/{name}")
-                if entry and entry.size >= _LEAST_PROGRAM_BYTES:
+                if entry and entry.size >= LEAST_PROGRAM_BYTES:
                     yield f"{folder}/{name}"
 
     def _walk(self, folder: str) -> Iterator[str]:
@@ -200,12 +219,15 @@ class Environment:
         loose = [each for each in self._added if each not in self.site_packages]
         for record, text in self.tree.texts(by_record).items():
             each, folder = by_record[record], posixpath.dirname(posixpath.dirname(record))
-            paths = [row[0] for row in csv.reader(text.replace("\0", "").splitlines()) if row]
-            claimed.update(path.partition("/")[0] for path in paths)
-            if not re.fullmatch(_WITHOUT_GPU_CODE, each.package.name):
-                for path in filter(is_library, paths):
-                    found.setdefault(posixpath.normpath(posixpath.join(folder, path)), each)
-            if any(re.match(r"__editable__|[^/]+\.pth$", path) for path in paths):
+            tops = set(re.findall(r'\n"?([^/,\n]*)', f"\n{text}"))
+            claimed |= tops
+            if ".so" in text and not re.fullmatch(_WITHOUT_GPU_CODE, each.package.name):
+                lines = (line for line in text.replace("\0", "").splitlines() if ".so" in line)
+                for name, *rest in (row for row in csv.reader(lines) if is_library(row[0])):
+                    path = posixpath.normpath(posixpath.join(folder, name))
+                    found.setdefault(path, each)
+                    self._listed.update({path: (record, rest[0])} if rest and rest[0] else {})
+            if any(top.startswith("__editable__") or top.endswith(".pth") for top in tops):
                 origin = re.search(
                     r'"file://(/[^"]+)"', self.tree.text(f"{each.record}/direct_url.json")
                 )

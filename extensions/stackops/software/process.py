@@ -42,6 +42,10 @@ class Loaded(NamedTuple):
         return [each for each in expanded if each.startswith("/")]
 
 
+#: Is told of each library that is looked for, with the paths that are tried, in their order.
+Listener = Callable[[str, list[str]], None]
+
+
 class System:
     """What all processes in one tree share. `assumed` spares the reading of some files."""
 
@@ -51,10 +55,11 @@ class System:
         library_path: Sequence[str],
         preloads: Sequence[str] = (),
         assumed: Callable[[str], Header | None] = lambda _: None,
+        listener: Listener | None = None,
     ) -> None:
         self.tree, self.library_path, self.preloads = tree, library_path, preloads
-        self._assumed = assumed
-        self.header = cache(self._header)
+        self._assumed, self.listener = assumed, listener
+        self.header: Callable[[str], Header | None] = cache(self._header)
 
     @cached_property
     def cached(self) -> dict[str, list[str]]:
@@ -116,6 +121,8 @@ class Process:
         """The library, if it is new to the process."""
         if name in self.loaded or name.startswith(DRIVER_LIBRARIES):
             return None
+        if self.system.listener:
+            self.system.listener(name, list(self._candidates(name, by)))
         for path in self._candidates(name, by):
             header = self.system.header(path)
             if header and (not header.cpu or not self._cpu or header.cpu == self._cpu):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import or_
 
@@ -16,7 +16,8 @@ from stackops.compat.contents import Binary
 from stackops.compat.facts import Facts
 from stackops.compat.software import Kind, Library, Program, Software
 from stackops.software import libraries
-from stackops.software.process import Process, System
+from stackops.software.copies import Copies
+from stackops.software.process import Listener, Process, System
 from stackops.software.trees import Tree
 
 NEVER_RUN = r"/(?:tests?|testing|test_?data|examples?|samples|stubs|extras|nsight[^/]*)/|\.[ao]$"
@@ -32,10 +33,12 @@ class Setting:
     library_path: tuple[str, ...] | None = None
     preloads: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
+    listener: Listener | None = None
+    copies: Copies = field(default_factory=Copies)
 
     def system(self, tree: Tree, folders: Sequence[str] = ()) -> System:
         assumed = partial(libraries.assumed_header, tree, folders, self.facts)
-        return System(tree, self.library_path or (), self.preloads, assumed)
+        return System(tree, self.library_path or (), self.preloads, assumed, self.listener)
 
 
 def binaries_at(tree: Tree, paths: Iterable[str], named: bool = False) -> dict[str, Binary]:
@@ -129,10 +132,10 @@ def unread_in(tree: Tree) -> Iterator[Binary]:
 
 
 def of_binaries(
-    tree: Tree, top: str, kind: Kind, binaries: Mapping[str, Binary], setting: Setting
+    system: System, top: str, kind: Kind, binaries: Mapping[str, Binary], setting: Setting
 ) -> Software:
     """A prefix, or a single binary. Only a program is held to finding its libraries."""
-    facts, system = setting.facts, setting.system(tree)
+    facts, tree = setting.facts, system.tree
     own_folders = list(
         dict.fromkeys(posixpath.dirname(p) for p in binaries if frameworks.is_by_nvidia(p))
     )

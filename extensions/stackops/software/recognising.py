@@ -174,7 +174,7 @@ def below(
                 )
     binaries = programs.binaries_at(tree, files)
     if binaries or tree.unread:
-        yield programs.of_binaries(tree, top, "prefix", binaries, setting)
+        yield programs.of_binaries(setting.system(tree), top, "prefix", binaries, setting)
 
 
 def software_at(path: str, setting: Setting) -> list[Software]:
@@ -187,7 +187,11 @@ def software_at(path: str, setting: Setting) -> list[Software]:
     if found := in_file(path, setting, named=True):
         return found
     binaries = programs.binaries_at(tree, [whole], named=True)
-    return [programs.of_binaries(tree, whole, "binary", binaries, setting)] if binaries else []
+    return (
+        [programs.of_binaries(setting.system(tree), whole, "binary", binaries, setting)]
+        if binaries
+        else []
+    )
 
 
 def software_in(paths: list[str], setting: Setting) -> list[Software]:

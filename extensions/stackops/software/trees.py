@@ -23,6 +23,7 @@ class Entry(NamedTuple):
     size: int = 0
     target: str = ""
     executable: bool = False
+    modified: float = 0
 
 
 class Tree:
@@ -57,7 +58,7 @@ class Tree:
         except (OSError, ValueError):
             return None
         if stat.S_ISREG(info.st_mode):
-            return Entry("file", info.st_size, executable=bool(info.st_mode & 0o111))
+            return Entry("file", info.st_size, "", bool(info.st_mode & 0o111), info.st_mtime)
         return Entry("folder" if stat.S_ISDIR(info.st_mode) else "other")
 
     def _real(self, path: str, links: int = 0) -> str | None:

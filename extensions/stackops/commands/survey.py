@@ -1,0 +1,63 @@
+"""Record the GPU software of a site, its modules and who uses them, for `stackops plan --survey`.
+
+It needs no Spack. Run it again with the same file to bring that up to date, or to go on after it
+was stopped.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from stackops.base import messages
+from stackops.commands import values
+from stackops.report.output import emit
+from stackops.site.site_facts import load_facts
+from stackops.survey import database, summary, surveying
+from stackops.survey.site import Site
+
+EXAMPLE = """\
+  stackops survey /apps /home --modulepath "$MODULEPATH" --usage /var/log/modules* -o site.db
+  lfs find /scratch --type f | stackops survey --files-from - -o scratch.db
+  stackops plan --survey site.db scratch.db --retire 11.8"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def several(flag: str, metavar: str, help: str) -> None:
+        parser.add_argument(
+            flag, metavar=metavar, nargs="+", action="extend", default=[], help=help
+        )
+
+    parser.add_argument(
+        "paths", metavar="PATH", nargs="*", help="a directory with programs, venvs or images"
+    )
+    several("--modulepath", "DIR", "module trees to evaluate; DIR:DIR works too")
+    several("--usage", "LOG", "logs of Lmod, Environment Modules or XALT, or directories of them")
+    parser.add_argument(
+        "--files-from",
+        metavar="LIST",
+        help="survey the files in this list, from `lfs find` or a policy scan; - is standard input",
+    )
+    parser.add_argument(
+        "--module-timeout",
+        metavar="TIME",
+        type=values.seconds,
+        default=20,
+        help="the time limit for one module (default: %(default)ss)",
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=values.path, required=True, help="the survey's file"
+    )
+    parser.add_argument(
+        "--format", choices=("text", "json"), default="text", help="of the summary (default: text)"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    trees = [folder for each in args.modulepath for folder in each.split(":") if folder]
+    request = surveying.Request(args.paths, args.files_from, trees, args.usage, args.module_timeout)
+    request.check()
+    facts = load_facts()
+    with database.writing(args.output) as file:
+        surveying.survey(file, request, facts)
+        messages.status_line("")
+        return emit(summary.report(Site([file]), f"survey in {args.output}"), args.format)

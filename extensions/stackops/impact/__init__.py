@@ -1,0 +1,1 @@
+"""Work out from a survey what a change breaks, and for whom."""

@@ -1,0 +1,182 @@
+"""What a change takes away from a site, and which short names it moves."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from stackops.base.errors import StackopsError, unknown_value
+from stackops.base.messages import some
+from stackops.compat import versions
+from stackops.survey.records import Module, short_names
+from stackops.survey.site import Site
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """As they were typed, and as the plan of a Spack environment has worked them out."""
+
+    retire: Sequence[str] = ()
+    defaults: Sequence[str] = ()
+    #: Those of the words that the environment knows. The survey need not know them too.
+    known: Sequence[str] = ()
+    #: The builds that leave, by their prefixes.
+    leaving: Mapping[str, str] = field(default_factory=dict)
+    lost_modules: Sequence[str] = ()
+    #: The module that each short name will give.
+    moved: Mapping[str, str] = field(default_factory=dict)
+    #: The release of the toolkit that is added.
+    added: str | None = None
+
+
+def _is_release(version: str, word: str) -> bool:
+    return bool(version) and (versions.within(version, word) or versions.within(word, version))
+
+
+def _is_full_name(word: str, site: Site) -> bool:
+    return any(each.name == word for each in site.modules)
+
+
+def retired_by(word: str, site: Site) -> tuple[list[Module], list[str]]:
+    """The modules and the toolkits without one that a release, a name or a directory means."""
+    if versions.is_version(word):
+        modules = [each for each in site.modules if _is_release(each.toolkit, word)]
+        found = [p for p, each in site.toolkits.items() if _is_release(each.cuda or "", word)]
+        return modules, [] if modules else found
+    if word.startswith("/"):
+        real = os.path.realpath(word)
+        modules = [each for each in site.modules if each.prefix == real]
+        return modules, [real] * (real in site.toolkits)
+    exact = [each for each in site.modules if each.name == word]
+    return exact or [each for each in site.modules if each.answers_to(word)], []
+
+
+def chosen_by(word: str, site: Site) -> Module | None:
+    """The module that `--default WORD` means."""
+    alike = (each for each in site.modules if each.answers_to(word) and "/" in word)
+    return max(
+        alike,
+        key=lambda m: (m.name == word, not m.problem, word in m.default_of, versions.key(m.name)),
+        default=None,
+    )
+
+
+class Change:
+    def __init__(self, site: Site, wishes: Wishes) -> None:
+        self._site, self._wishes = site, wishes
+        #: The files of the modules that go.
+        self.removed: set[str] = set()
+        #: The directories that go, each with what it belongs to.
+        self.folders: dict[str, str] = dict(wishes.leaving)
+        #: The module that each short name will give.
+        self.defaults: dict[str, Module] = {}
+        self.notes: list[str] = []
+        self.gone = cache(self._gone)
+        self.successor = cache(self._successor)
+        self._retire()
+        self._move()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.removed or self.folders or self.defaults)
+
+    def _gone(self, path: str) -> str | None:
+        """What this path goes away with, if it does."""
+        above = os.path.dirname(path)
+        return self.folders.get(path) or (self.gone(above) if above != path else None)
+
+    def _refusal(self, word: str) -> StackopsError:
+        site = self._site
+        if not versions.is_version(word):
+            names = site.toolkits if word.startswith("/") else [m.name for m in site.modules]
+            return unknown_value("toolkit" if word.startswith("/") else "module", word, names)
+        found = {*(m.toolkit for m in site.modules), *(t.cuda for t in site.toolkits.values())}
+        has = ", ".join(sorted(filter(None, found), key=versions.key)) or "none"
+        failed = [m.name for m in site.modules if m.problem and "cuda" in m.name.lower()]
+        hint = f". These modules did not load in the survey: {some(failed)}" if failed else ""
+        return StackopsError(f"the survey has no CUDA '{word}' to retire; it has {has}{hint}")
+
+    def _retire(self) -> None:
+        site, wishes = self._site, self._wishes
+        going = [each for each in site.modules if each.name in wishes.lost_modules]
+        for word in wishes.retire:
+            modules, toolkits = retired_by(word, site)
+            if not (modules or toolkits or word in wishes.known):
+                raise self._refusal(word)
+            going += modules
+            for path in () if word in wishes.known else toolkits:
+                self.folders[path] = f"CUDA {site.toolkits[path].cuda}"
+        going += (m for m in site.modules if m.folders and self._of_a_build(m.folders[0]))
+        self.removed = {each.file for each in going}
+        staying = [each for each in site.modules if each.file not in self.removed]
+        for each in going:
+            # Another module may be another name for the same files.
+            kept = (
+                {m.prefix for m in staying}
+                if each.prefix
+                else {f for m in staying for f in m.folders}
+            )
+            own = [each.prefix] if each.prefix else each.folders
+            self.folders.update((folder, each.name) for folder in own if folder not in kept)
+        self.notes += self._retirement_notes(going)
+
+    def _of_a_build(self, folder: str) -> bool:
+        return any(f"{folder}/".startswith(f"{prefix}/") for prefix in self._wishes.leaving)
+
+    def _retirement_notes(self, going: Sequence[Module]) -> Iterator[str]:
+        site = self._site
+        if what := [*dict.fromkeys(each.name for each in going), *self.folders]:
+            yield f"These are taken to be removed: {some(what, 8)}."
+        offered = {each.prefix for each in site.modules}
+        copies = [
+            path
+            for path, each in site.toolkits.items()
+            if any(
+                versions.is_version(w) and _is_release(each.cuda or "", w)
+                for w in self._wishes.retire
+            )
+            and path not in offered
+            and not self.gone(path)
+        ]
+        if copies:
+            yield (
+                f"These copies of the toolkit have no module, and are taken to stay:"
+                f" {some(copies)}."
+                " To retire one too, add `--retire DIRECTORY`."
+            )
+
+    def _move(self) -> None:
+        site, wishes = self._site, self._wishes
+        for word in wishes.defaults:
+            chosen = chosen_by(word, site)
+            if not chosen and word not in wishes.known:
+                raise unknown_value("module", word, [m.name for m in site.modules if "/" in m.name])
+            if chosen and chosen.file in self.removed:
+                raise StackopsError(f"{chosen.name} cannot be both retired and made the default")
+            if chosen and chosen.problem:
+                raise StackopsError(f"{chosen.name} does not load: {chosen.problem}")
+            if chosen:
+                self.defaults.update(dict.fromkeys(short_names(chosen.name), chosen))
+        for short, name in wishes.moved.items():
+            release = wishes.added if name.partition("/")[0] == "cuda" else None
+            planned = Module(name, name, "", toolkit=release or "", library_path=(name,))
+            self.defaults.setdefault(short, chosen_by(name, site) or planned)
+        for old in (each for each in site.modules if each.file in self.removed):
+            for word in (w for w in old.default_of if "/" not in w and w not in self.defaults):
+                if new := self.successor(word, old.tree):
+                    self.notes.append(
+                        f"{old.name} is the default, so `module load {word}` is taken to give"
+                        f" {new.name} afterwards. If a .version or .modulerc file names the old"
+                        f" one,"
+                        " change that too. To choose another, add `--default`."
+                    )
+
+    def _successor(self, word: str, tree: str) -> Module | None:
+        """What a name gives once its module has gone: as in the module programs, the highest."""
+        if word in self.defaults or _is_full_name(word, self._site):
+            return self.defaults.get(word)
+        left = (m for m in self._site.modules if m.answers_to(word) and m.file not in self.removed)
+        shown = (m for m in left if "/." not in m.name and (m.tree == tree or not m.after))
+        return max(shown, key=lambda each: versions.key(each.name), default=None)

@@ -1,0 +1,105 @@
+"""Whether an item still runs on the nodes after a change. The rules are those of `audit`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from stackops.compat import impact_rules, versions
+from stackops.compat.audit_rules import on_node
+from stackops.compat.facts import Facts
+from stackops.compat.finding import WORST_FIRST, Finding
+from stackops.compat.judge import like_nodes
+from stackops.compat.node import Node
+from stackops.compat.software import Software
+from stackops.survey import profiles
+
+#: The plan itself says that too little is known of a node.
+_OF_THE_NODE = ("supported", "unknown-gpu")
+
+
+class Running:
+    def __init__(self, before: Sequence[Node], after: Sequence[Node], facts: Facts) -> None:
+        self._facts = facts
+        self._before = [node for node in like_nodes(before) if node.gpus]
+        earlier = {node.name: node for node in before if node.gpus}
+        #: For each kind of node that changes: how it was, if it was there, and its names.
+        self._changes: dict[tuple[Node | None, Node], list[str]] = {}
+        for node in (each for each in after if each.gpus or each.driver):
+            if (old := earlier.get(node.name)) != node:
+                self._changes.setdefault((old, node), []).append(node.name)
+        self._software = cache(profiles.from_text)
+        self.of_profile = cache(
+            lambda text: self._new(self._software(text)) if self._changes else None
+        )
+        self.runs_nowhere = cache(self._runs_nowhere)
+        self.of_toolkit = cache(lambda release: self._new([self._toolkit(release)]))
+
+    @property
+    def changes_nodes(self) -> bool:
+        return bool(self._changes)
+
+    @staticmethod
+    def _toolkit(release: str) -> Software:
+        runtime = (versions.series(release), profiles.ITSELF)
+        return Software(path=profiles.ITSELF, kind="prefix", runtimes=(runtime,))
+
+    def _faults(self, software: Software, node: Node) -> list[Finding]:
+        return [e for e in on_node(software, node, self._facts) if e.cause not in _OF_THE_NODE]
+
+    @staticmethod
+    def _is_dead(software: Software, faults: Sequence[Finding]) -> bool:
+        """One failing extension does not make a whole environment useless."""
+        failing = {each.subject for each in faults if each.status == "fail"}
+        parts = {each.label for each in software.frameworks} or {
+            each.binary.path for each in software.programs
+        }
+        of_all = any(
+            e.cause.startswith("driver-") and e.subject not in parts
+            for e in faults
+            if e.status == "fail" and e.cause != "driver-too-old"
+        )
+        return bool(failing) and (parts <= failing or software.path in failing or of_all)
+
+    def _runs_nowhere(self, text: str) -> bool:
+        return bool(self._before) and all(
+            self._is_dead(software, self._faults(software, node))
+            for software in self._software(text)
+            for node in self._before
+        )
+
+    def _new_in(self, software: Software) -> Iterator[Finding]:
+        for (old, new), names in self._changes.items():
+            if not (after := self._faults(software, new)):
+                continue
+            before = [self._faults(software, each) for each in ([old] if old else self._before)]
+            working = [each for each in before if not self._is_dead(software, each)]
+            for finding in after if working or not before else ():
+                rank = WORST_FIRST.index(finding.status)
+                had_it = (
+                    any(
+                        each.subject == finding.subject
+                        and (each.status == "fail" or each.cause == finding.cause)
+                        and WORST_FIRST.index(each.status) <= rank
+                        for each in faults
+                    )
+                    for faults in working
+                )
+                if not (working and all(had_it)):
+                    yield replace(finding, nodes=tuple(names))
+
+    def _new(self, found: Sequence[Software]) -> Finding | None:
+        """The worst fault that the change brings, with all the nodes that have it."""
+        new = [finding for software in found for finding in self._new_in(software)]
+        if not new:
+            return None
+        worst = min(new, key=lambda each: WORST_FIRST.index(each.status))
+        nodes = (name for each in new if each.status == worst.status for name in each.nodes)
+        return impact_rules.on_nodes(worst, tuple(dict.fromkeys(nodes)), profiles.ITSELF)
+
+    def against_toolkit(self, release: str, nodes: Sequence[Node]) -> Iterator[Finding]:
+        """The failures of a toolkit, whether or not they are new."""
+        for node, names in like_nodes(node for node in nodes if node.gpus).items():
+            faults = self._faults(self._toolkit(release), node)
+            yield from (replace(each, nodes=names) for each in faults if each.status == "fail")

@@ -1,0 +1,115 @@
+"""What the rules need of an item in order to judge it on a node, as text.
+
+The item's own path is left out, so that all the copies of a program share one profile.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from stackops.compat.contents import Binary, Making
+from stackops.compat.frameworks import is_by_nvidia
+from stackops.compat.libcuda import Libcuda
+from stackops.compat.software import Framework, Library, Package, Program, Software
+from stackops.compat.targets import GpuCode, Target
+
+#: Stands for the path of the item.
+ITSELF = "."
+#: The packages that a rule or a remedy may ask for.
+_OF_INTEREST = r"^nv|cu(?:[0-9]|da|dnn|py|blas)|nccl|torch|jax|tensorflow|^tf-|xformers|cpuonly"
+
+
+def _code(code: GpuCode) -> dict[str, Any]:
+    parts = None if code.parts is None else sorted(map(sorted, code.parts))
+    return {"targets": sorted(code.targets), "parts": parts}
+
+
+def _targets(rows: list[list[Any]]) -> frozenset[Target]:
+    return frozenset(map(Target._make, rows))
+
+
+def _code_from(fields: dict[str, Any]) -> GpuCode:
+    parts = fields["parts"]
+    return GpuCode(_targets(fields["targets"]), parts and frozenset(map(_targets, parts)))
+
+
+def _making(making: Making) -> dict[str, Any]:
+    return {**making._asdict(), "needed": list(filter(is_by_nvidia, making.needed))}
+
+
+def _fields(software: Software, top: str) -> dict[str, Any]:
+    def own(path: str) -> str:
+        return ITSELF if path == top else path.removeprefix(f"{top}/").removeprefix(f"{top}!")
+
+    is_image = software.kind == "image"
+    # Outside an image, which library is found depends on modules. An item's needs cover that.
+    libraries = [each for each in software.libraries if is_image or each.path]
+    return {
+        "path": own(software.path),
+        "kind": software.kind,
+        "packages": [p for p in software.packages if re.search(_OF_INTEREST, p.name + p.build)],
+        "frameworks": [{**f._asdict(), "code": _code(f.code)} for f in software.frameworks],
+        "programs": [
+            {
+                "path": own(each.binary.path),
+                "code": _code(each.binary.code),
+                "making": _making(each.binary.making),
+                "cuda": each.cuda,
+                "package": each.package,
+                "published": each.published,
+            }
+            for each in software.programs
+        ],
+        "libraries": [
+            each._replace(
+                user=own(each.user),
+                path=each.path and own(each.path),
+                hides=each.hides and own(each.hides),
+            )._asdict()
+            for each in (libraries if software.frameworks or is_image else ())
+        ],
+        "runtimes": [(series, own(source)) for series, source in software.runtimes],
+        "machine": software.machine,
+        "libcuda": software.libcuda and software.libcuda._asdict(),
+        "glibc_needed": software.glibc_needed,
+        "own_glibc": software.own_glibc,
+    }
+
+
+def as_text(found: Sequence[Software], top: str) -> str:
+    """An image may hold several environments."""
+    return json.dumps([_fields(each, top) for each in found], separators=(",", ":"))
+
+
+def _program(fields: dict[str, Any]) -> Program:
+    making = Making(**{**fields["making"], "needed": tuple(fields["making"]["needed"])})
+    binary = Binary(fields["path"], _code_from(fields["code"]), making=making)
+    package = Package(*fields["package"]) if fields["package"] else None
+    return Program(binary, fields["cuda"], package, fields["published"])
+
+
+def _software(fields: dict[str, Any]) -> Software:
+    libcuda = fields["libcuda"]
+    return Software(
+        path=fields["path"],
+        kind=fields["kind"],
+        packages=tuple(map(Package._make, fields["packages"])),
+        frameworks=tuple(
+            Framework(**{**f, "package": Package(*f["package"]), "code": _code_from(f["code"])})
+            for f in fields["frameworks"]
+        ),
+        programs=tuple(map(_program, fields["programs"])),
+        libraries=tuple(Library(**each) for each in fields["libraries"]),
+        runtimes=tuple((series, source) for series, source in fields["runtimes"]),
+        machine=fields["machine"],
+        libcuda=libcuda and Libcuda(**{**libcuda, "branches": tuple(libcuda["branches"])}),
+        glibc_needed=fields["glibc_needed"],
+        own_glibc=fields["own_glibc"],
+    )
+
+
+def from_text(text: str) -> list[Software]:
+    return list(map(_software, json.loads(text)))

@@ -1,0 +1,125 @@
+"""What a survey knows of one piece of software, and of one module."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+#: The kinds of item that use a GPU.
+GPU_KINDS = ("binary", "venv", "conda", "image")
+#: A CUDA toolkit; a binary with no CUDA that may get some through a module's library; and a
+#: directory or a file that could not be read.
+TOOLKIT, OTHER, UNREAD = "toolkit", "other", "unread"
+#: What a log says was used.
+MODULE, PROGRAM = "module", "program"
+#: The start of the problem of a module that needs one which does not exist.
+LACKS = "it needs a module that does not exist: "
+#: Module programs are told that this is the user, so that a survey does not count its own loads.
+SURVEYOR = "stackops-survey"
+
+
+class Need(NamedTuple):
+    """A library that is neither the item's own nor an ordinary one of the system."""
+
+    name: str
+    #: The real files that the loader finds with no module loaded, in its order.
+    places: tuple[str, ...] = ()
+
+
+def needs_from(text: str) -> tuple[Need, ...]:
+    return tuple(Need(name, tuple(places)) for name, places in json.loads(text or "[]"))
+
+
+class Reading(NamedTuple):
+    """Of one binary, environment, image or toolkit."""
+
+    #: None for a file that the survey has no use for.
+    kind: str | None = None
+    cuda: str | None = None
+    profile: str | None = None
+    needs: Sequence[Need] = ()
+    #: The paths, besides its own, whose change calls for another reading.
+    watched: Sequence[str] = ()
+    problem: str | None = None
+
+
+class Choice(NamedTuple):
+    #: As the modulefile names it.
+    word: str
+    #: The modulefile that this gives, or "" if there is none.
+    file: str = ""
+
+
+class Requirement(NamedTuple):
+    #: Any one of them will do.
+    choices: tuple[Choice, ...]
+    #: `load`: the module loads it. `prereq`: the user must. `try`: it may be absent.
+    how: str = "load"
+
+
+class Module(NamedTuple):
+    name: str
+    file: str
+    #: The directory of MODULEPATH that has it.
+    tree: str
+    owner: str = ""
+    #: The file without links. A linked directory shows one module under two paths.
+    real_file: str = ""
+    #: In a hierarchy, the modules that were loaded to reach it.
+    after: tuple[str, ...] = ()
+    #: The file of the toolkit that was loaded first, where the module depends on which that is.
+    with_toolkit: str = ""
+    #: Why it does not load.
+    problem: str = ""
+    #: Its own file has no error, so what stopped it may not stop a user.
+    is_sound: bool = False
+    requires: tuple[Requirement, ...] = ()
+    #: The files of all other modules that are loaded once it is.
+    loaded: tuple[str, ...] = ()
+    #: The variables that it sets itself. Of a search path, only its own directories.
+    sets: Mapping[str, str] = {}
+    #: LD_LIBRARY_PATH once it is loaded, as real paths.
+    library_path: tuple[str, ...] = ()
+    #: The directories that it adds to MODULEPATH.
+    opens: tuple[str, ...] = ()
+    #: The short names that load it, such as `cuda`.
+    default_of: tuple[str, ...] = ()
+    #: The release and the directory of the CUDA toolkit that it stands for.
+    toolkit: str = ""
+    prefix: str = ""
+    #: The real directories of its own programs and libraries.
+    folders: tuple[str, ...] = ()
+    #: Its items that lie outside those: environments, and the targets of links.
+    elsewhere: tuple[str, ...] = ()
+    #: How many binaries and environments of its own were read. None if its files are absent.
+    files_read: int | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.file, self.with_toolkit
+
+    def answers_to(self, word: str) -> bool:
+        """Whether `module load WORD` could choose it."""
+        return self.name == word or self.name.startswith((f"{word.rstrip('/')}/", f"{word}."))
+
+    def as_text(self) -> str:
+        defaults = self._field_defaults
+        own = {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
+        return json.dumps(own)
+
+    @classmethod
+    def from_text(cls, text: str) -> Module:
+        fields: dict[str, Any] = json.loads(text)
+        fields["requires"] = [
+            Requirement(tuple(Choice(*each) for each in choices), how)
+            for choices, how in fields.get("requires", ())
+        ]
+        fields.update({k: tuple(v) for k, v in fields.items() if type(v) is list})
+        return cls(**fields)
+
+
+def short_names(name: str) -> list[str]:
+    """`cuda` and `cuda/12.4` for cuda/12.4/gcc."""
+    parts = name.split("/")
+    return ["/".join(parts[:count]) for count in range(1, len(parts))]

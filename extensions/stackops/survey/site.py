@@ -1,0 +1,146 @@
+"""One or more surveys, read as one site."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stackops.survey import database
+from stackops.survey.database import Database
+from stackops.survey.records import GPU_KINDS, OTHER, TOOLKIT, Module
+
+
+class Item(NamedTuple):
+    path: str
+    kind: str
+    owner: str
+    cuda: str | None
+    #: See profiles.py and `needs_from`. Equal texts are judged once.
+    profile: str | None
+    needs: str
+
+
+class Use(NamedTuple):
+    """One user's use of a module or a program."""
+
+    name: str
+    #: A module's file, or the CUDA libraries that a program loaded, joined by colons.
+    detail: str
+    #: Empty where the log does not know.
+    user: str
+    times: float
+    #: How often the user may have relied on a default.
+    unnamed: float
+    last: str
+
+
+class Period(NamedTuple):
+    first: str
+    last: str
+    #: How many of its days have a record.
+    days: int
+
+
+class Site:
+    def __init__(self, databases: Sequence[Database]) -> None:
+        self.databases = databases
+        self.library = cache(self._library)
+
+    def _rows(self, query: str, *values: Any) -> Iterator[Any]:
+        for each in self.databases:
+            yield from each.execute(query, values)
+
+    def listed(self, key: str) -> list[str]:
+        """Such as the `paths` or the `modulepath` of all the surveys."""
+        return list(dict.fromkeys(item for e in self.databases for item in e.get(key) or ()))
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        texts = dict(self._rows("SELECT key, record FROM modules"))
+        return list(map(Module.from_text, texts.values()))
+
+    def _items(self, condition: str) -> Iterator[Item]:
+        columns = "path, kind, owner, cuda, profile, needs"
+        for each in self.databases:
+            profiles = dict(each.execute("SELECT id, software FROM profiles").fetchall())
+            rows = each.execute(f"SELECT {columns} FROM items WHERE {condition}")
+            for path, kind, owner, cuda, profile, needs in rows:
+                text = path.decode(errors="surrogateescape")
+                yield Item(text, kind, owner, cuda, profiles.get(profile), needs)
+
+    @cached_property
+    def items(self) -> dict[str, Item]:
+        """Those that use a GPU."""
+        return {each.path: each for each in self._items(f"kind IN {GPU_KINDS}")}
+
+    def others(self) -> Iterator[Item]:
+        """The binaries that have no CUDA, but need a library which a module may provide."""
+        return self._items(f"kind = '{OTHER}' AND needs != ''")
+
+    @cached_property
+    def toolkits(self) -> dict[str, Item]:
+        """Those that were found on disk, whether or not they have a module."""
+        return {each.path: each for each in self._items(f"kind = '{TOOLKIT}'")}
+
+    def tally(self) -> Iterator[tuple[str, str | None, str, int]]:
+        """How many items there are of each kind, CUDA release and owner, in one survey."""
+        columns = "kind, cuda, owner"
+        where = f"kind IN {(*GPU_KINDS, TOOLKIT)}"
+        return self._rows(f"SELECT {columns}, count(*) FROM items WHERE {where} GROUP BY {columns}")
+
+    def unread(self) -> dict[str, str]:
+        rows = self._rows("SELECT path, problem FROM items WHERE problem IS NOT NULL")
+        return {os.fsdecode(path): problem for path, problem in rows}
+
+    def unfinished(self) -> list[Path]:
+        return [each.path for each in self.databases if each.get("unfinished")]
+
+    def _library(self, name: str) -> dict[str, str]:
+        """The real file of this name in each directory of the modules' library paths."""
+        rows = self._rows("SELECT folder, path FROM libraries WHERE name = ?", os.fsencode(name))
+        return {os.fsdecode(folder): os.fsdecode(path) for folder, path in rows}
+
+    @cached_property
+    def _with_usage(self) -> list[Database]:
+        """A survey that has read only logs which another has too is left out."""
+        logs = [(set(e.execute("SELECT head, lines FROM logs")), e) for e in self.databases]
+        kept, seen = [], set[str]()
+        for own, each in sorted(logs, key=lambda pair: -sum(lines for _, lines in pair[0])):
+            heads = {head for head, _ in own}
+            if (not heads or heads - seen) and each.execute("SELECT 1 FROM uses").fetchone():
+                kept.append(each)
+            seen |= heads
+        return kept
+
+    def uses(self, kind: str, name: str | None = None) -> Iterator[Use]:
+        """Of one module or program, or of all."""
+        query = "SELECT name, detail, user, count, unnamed, last FROM uses WHERE kind = ?"
+        values = (kind,) if name is None else (kind, os.fsencode(name))
+        for each in self._with_usage:
+            for row in each.execute(query + " AND name = ?" * (name is not None), values):
+                yield Use(os.fsdecode(row[0]), os.fsdecode(row[1]), *row[2:])
+
+    def period(self, *kinds: str) -> Period | None:
+        days = {day for kind, day in self._rows("SELECT kind, day FROM days") if kind in kinds}
+        return Period(min(days), max(days), len(days)) if days else None
+
+    def unread_lines(self) -> tuple[int, list[str]]:
+        """How many lines of the logs could not be read, and some of them."""
+        query = "SELECT head, path, unread, examples FROM logs WHERE unread"
+        logs = {head: rest for head, *rest in self._rows(query)}.values()
+        cut = sum(each.get("unfinished_lines", 0) for each in self.databases)
+        examples = [f"{os.fsdecode(p)}, {each}" for p, _, text in logs for each in json.loads(text)]
+        examples += [f"{cut:,} are blocks of XALT records that lack another block"] * bool(cut)
+        return cut + sum(count for _, count, _ in logs), examples
+
+
+@contextmanager
+def opened(paths: Iterable[Path]) -> Iterator[Site]:
+    with ExitStack() as stack:
+        distinct = {os.path.realpath(path): path for path in paths}.values()
+        yield Site([stack.enter_context(database.reading(path)) for path in distinct])

@@ -1,0 +1,126 @@
+"""The report of `survey`: what the site has, and what could not be read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+
+from stackops.base.messages import counted, shortened, some
+from stackops.compat import survey_rules, versions
+from stackops.compat.finding import Finding
+from stackops.report.record import Report, Section
+from stackops.survey.records import GPU_KINDS, MODULE, PROGRAM, TOOLKIT, Module
+from stackops.survey.site import Period, Site
+
+_KINDS = (TOOLKIT, "module", *GPU_KINDS)
+_MOST_OWNERS, _MOST_FAILURES, _UNKNOWN = 10, 8, "unknown"
+
+
+def period_text(period: Period) -> str:
+    first, last = map(date.fromisoformat, period[:2])
+    start, end = (f"{day.day} {day:%B %Y}" for day in (first, last))
+    silent = (last - first).days + 1 - period.days
+    gaps = f" (the logs have nothing for {silent:,} of those days)" if silent else ""
+    return f"on {end}" if first == last else f"from {start} to {end}{gaps}"
+
+
+def _module_rows(modules: Sequence[Module]) -> Iterator[tuple[str, str | None, str, int]]:
+    """Those that are a toolkit, or load one."""
+    releases = {each.file: each.toolkit for each in modules if each.toolkit}
+    for each in modules:
+        if own := [releases[file] for file in (each.file, *each.loaded) if file in releases]:
+            yield "module", own[0], each.owner, 1
+
+
+def _by_kind(rows: Iterable[tuple[str, str, int]]) -> dict[str, Counter[str]]:
+    found: dict[str, Counter[str]] = {}
+    for key, kind, count in rows:
+        found.setdefault(key, Counter())[kind] += count
+    return found
+
+
+def _section(heading: str, counts: dict[str, Counter[str]], keys: Sequence[str]) -> Section:
+    plurals = {"binary": "binaries", "conda": "conda environments"}
+    nouns = {"conda": "conda environment"}
+
+    def cell(own: Counter[str]) -> str:
+        return ", ".join(
+            counted(own[e], nouns.get(e, e), plurals.get(e, "")) for e in _KINDS if own[e]
+        )
+
+    return Section(heading, [(key, cell(counts[key])) if key in counts else (key,) for key in keys])
+
+
+def _failures(modules: Sequence[Module]) -> dict[str, list[str]]:
+    """The names of the modules that do not load, by the reason; the commonest first."""
+    alike: dict[str, list[str]] = {}
+    for each in (each for each in modules if each.problem):
+        alike.setdefault(each.problem, []).append(each.name)
+    return dict(sorted(alike.items(), key=lambda pair: -len(pair[1])))
+
+
+def _findings(site: Site) -> Iterator[Finding]:
+    failures = list(_failures(site.modules).items())
+    yield from (survey_rules.modules_fail(*each) for each in failures[:_MOST_FAILURES])
+    if rest := [name for _, names in failures[_MOST_FAILURES:] for name in names]:
+        yield survey_rules.modules_fail(
+            "each has another reason, which `--format json` gives", rest
+        )
+    if absent := [
+        each.name
+        for each in site.modules
+        if each.folders and each.files_read is None and not each.toolkit
+    ]:
+        yield survey_rules.files_absent(absent)
+    if trees := site.listed("trees_left_out"):
+        yield survey_rules.trees_left_out(trees)
+    if unread := site.unread():
+        yield survey_rules.not_read(unread, "warn")
+    count, examples = site.unread_lines()
+    if count:
+        yield survey_rules.lines_not_read(count, examples)
+
+
+def report(site: Site, title: str) -> Report:
+    rows = [*site.tally(), *_module_rows(site.modules)]
+    releases = _by_kind(
+        ((cuda and ".".join(cuda.split(".")[:2])) or _UNKNOWN, kind, count)
+        for kind, cuda, _, count in rows
+    )
+    owners = _by_kind((owner, kind, count) for kind, _, owner, count in rows)
+    in_order = sorted(releases, key=lambda each: (each == _UNKNOWN, versions.key(each)))
+    largest = sorted(owners, key=lambda owner: (-sum(owners[owner].values()), owner))
+    defaults = {word: e.name for e in site.modules if e.toolkit for word in e.default_of}
+    period = site.period(MODULE, PROGRAM)
+    notes = (
+        []
+        if rows
+        else ["No GPU software was found."]
+        * any(each.get("paths_date") or each.get("modules_date") for each in site.databases)
+    )
+    if site.modules:
+        gives = (f"`module load {w}` gives {name}." for w, name in defaults.items() if "/" not in w)
+        program = some(filter(None, (each.get("module_program") for each in site.databases)))
+        notes.append(
+            " ".join([f"{program} was asked about {counted(len(site.modules), 'module')}.", *gives])
+        )
+    if period:
+        notes.append(f"The logs tell who used what {period_text(period)}.")
+    sections = [
+        _section("By CUDA release", releases, in_order),
+        _section("By owner", owners, shortened(largest, _MOST_OWNERS)),
+    ]
+    extra = {
+        "by_cuda": {key: releases[key] for key in in_order},
+        "by_kind": sum(releases.values(), Counter[str]()),
+        "by_owner": {key: owners[key] for key in largest},
+        "defaults": defaults,
+        "failing_modules": [{"reason": r, "names": n} for r, n in _failures(site.modules).items()],
+        "unread": [{"path": path, "problem": problem} for path, problem in site.unread().items()],
+        "usage": {
+            **dict(zip(Period._fields, period or (None, None, 0))),
+            "unread_lines": site.unread_lines()[0],
+        },
+    }
+    return Report((), list(_findings(site)), title, notes, extra, sections if rows else ())

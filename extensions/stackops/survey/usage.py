@@ -1,0 +1,182 @@
+"""Add usage logs to a survey. A line counts once, even after its log was rotated and compressed."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from datetime import date
+from functools import partial
+from itertools import chain, islice
+from typing import TextIO
+
+from stackops.base.errors import StackopsError
+from stackops.survey.database import Database
+from stackops.survey.items import digest, stamp_of
+from stackops.survey.log_lines import Lines, Use
+from stackops.survey.records import PROGRAM, SURVEYOR
+from stackops.survey.streams import DAMAGE, opened_text
+
+_BATCH, _LONGEST_LINE, _MOST_EXAMPLES = 100_000, 4 << 20, 3
+_ADD = """
+INSERT INTO uses VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (kind, name, detail, user) DO UPDATE SET
+    count = count + excluded.count, unnamed = unnamed + excluded.unnamed,
+    last = max(last, excluded.last)
+"""
+
+
+def _bytes(text: str) -> bytes:
+    """JSON can hold surrogates that no path has."""
+    try:
+        return os.fsencode(text)
+    except UnicodeError:
+        return text.encode(errors="replace")
+
+
+def _mark(line: str) -> str:
+    return str(digest(line.rstrip("\n")))
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    return iter(partial(file.readline, _LONGEST_LINE), "")
+
+
+class _Log:
+    """How far one log has been read. It is known by its first line and by its last whole one."""
+
+    def __init__(self, path: str, head: str = "") -> None:
+        self.path, self.head, self.tail = path, head, ""
+        self.row: int | None = None
+        self.count = self.unread = 0
+        self.examples: list[str] = []
+
+    def fault(self, example: str) -> None:
+        self.unread += 1
+        if len(self.examples) < _MOST_EXAMPLES:
+            self.examples.append(example)
+
+
+class Usage:
+    def __init__(self, database: Database) -> None:
+        self._database, self._lines = database, Lines()
+        self._sums: dict[tuple[str, str, str, str], list[float]] = {}
+        self._lasts: dict[tuple[str, str, str, str], str] = {}
+        self._days: set[tuple[str, str]] = set()
+        self._stamps = {each for (each,) in database.execute("SELECT stamp FROM logs")}
+
+    def _add(self, uses: list[Use]) -> None:
+        if run := uses[0].run:
+            insert = "INSERT OR IGNORE INTO runs VALUES (?)"
+            if not self._database.execute(insert, (digest(ascii(run)),)).rowcount:
+                return
+        for use in uses:
+            if use.user == SURVEYOR:
+                continue
+            key = use[:4]
+            if not (sums := self._sums.get(key)):
+                sums, self._lasts[key] = self._sums.setdefault(key, [0, 0]), use.day
+            sums[0] += use.weight
+            sums[1] += 0 if use.is_named else use.weight
+            if use.day > self._lasts[key]:
+                self._lasts[key] = use.day
+            self._days.add((PROGRAM if run else use.kind, use.day))
+
+    def _save(self, log: _Log | None = None, stamp: str = "") -> None:
+        """The sums and the place in the log reach the disk together."""
+        database = self._database
+        rows = (
+            (key[0], _bytes(key[1]), _bytes(key[2]), key[3], *sums, self._lasts[key])
+            for key, sums in sorted(self._sums.items())
+        )
+        database.executemany(_ADD, rows)
+        days = (each for each in self._days if each[1])
+        database.executemany("INSERT OR IGNORE INTO days VALUES (?, ?)", days)
+        self._sums, self._lasts, self._days = {}, {}, set()
+        if log:
+            row = (log.row, log.head, log.tail, log.count, stamp, os.fsencode(log.path), log.unread)
+            log.row = database.execute(
+                "REPLACE INTO logs (rowid, head, tail, lines, stamp, path, unread, examples)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (*row, json.dumps(log.examples)),
+            ).lastrowid
+
+    def _read_on(self, log: _Log, lines: Iterable[str], written: date) -> None:
+        read, whole = self._lines.read, ""
+        try:
+            for line in lines:
+                log.count += 1
+                whole = line if line.endswith("\n") else whole
+                if uses := read(line, written):
+                    self._add(uses)
+                elif uses is None:
+                    log.fault(f"line {log.count}: {line.strip()[:120]}")
+                if not log.count % _BATCH:
+                    log.tail = _mark(whole)
+                    self._save(log)
+                    self._database.checkpoint(f"{log.count:,} lines of {log.path} read")
+        finally:
+            log.tail = _mark(whole) if whole else log.tail
+
+    def _earlier(self, log: _Log) -> list[tuple[int, str, int, int, str]]:
+        query = "SELECT rowid, tail, lines, unread, examples FROM logs WHERE head = ?"
+        return self._database.execute(f"{query} ORDER BY lines DESC", (log.head,)).fetchall()
+
+    def _read_log(self, log: _Log, file: TextIO, written: date) -> bool:
+        """False if it has nothing new."""
+        first = file.readline(_LONGEST_LINE)
+        lines: Iterator[str] = chain([first], _lines(file))
+        if first.lstrip().startswith("{"):
+            held = [first, *_lines(file)] if not first.rstrip().endswith("}") else [first]
+            lines = chain(["".join(held).replace("\n", " ")], _lines(file))
+        log.head = _mark(first)
+        for row, tail, count, unread, examples in self._earlier(log):
+            last = deque(enumerate(islice(lines, count), 1), 2)
+            if not last or last[-1][0] < count:  # an older copy
+                return False
+            if not tail or tail in (_mark(line) for _, line in last):
+                log.row, log.tail, log.count = row, tail, count
+                log.unread, log.examples = unread, json.loads(examples)
+                break
+            if not file.seekable():
+                raise StackopsError(f"{log.path} starts like another log; give it as a file")
+            file.seek(0)
+            lines = _lines(file)
+        self._read_on(log, lines, written)
+        return True
+
+    def _read_file(self, path: str) -> None:
+        info = os.fstat(0) if path == "-" else os.stat(path)
+        is_file = stat.S_ISREG(info.st_mode)
+        stamp = stamp_of(info) if is_file else ""
+        if is_file and (stamp in self._stamps or not info.st_size):
+            return
+        # A day more, for a clock in another time zone.
+        written = date.fromtimestamp((info.st_mtime if is_file else time.time()) + 86400)
+        log, has_news = _Log(path), True
+        try:
+            with opened_text(path) as file:
+                has_news = self._read_log(log, file, written)
+        except PermissionError:
+            raise
+        except DAMAGE as error:
+            log.fault(f"it is damaged after line {log.count}: {error}")
+        # XALT writes a file for each run, which its `run` tells from all others.
+        is_one_run = log.count == 1 and not log.unread and path.endswith(".json")
+        self._save(log if has_news and not is_one_run else None, stamp)
+        self._database.checkpoint(f"{path} read")
+
+    def read(self, paths: Iterable[str]) -> int:
+        """Files, and all that is below directories. Returns the lines of unfinished records."""
+
+        def refuse(error: OSError) -> None:
+            raise error
+
+        for path in paths:
+            below = os.walk(path, onerror=refuse) if os.path.isdir(path) else None
+            files = (os.path.join(top, n) for top, _, names in below or () for n in sorted(names))
+            for file in filter(os.path.isfile, files) if below else [path]:
+                self._read_file(file)
+        return self._lines.unfinished

@@ -1,0 +1,228 @@
+"""Module trees, evaluated by the real Environment Modules and Lmod."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import module_stack
+from support.made_environments import write
+from support.made_sites import Site
+
+REMOVED = "fail module-removed"
+
+
+def test_retiring_follows_chains_and_lists_nothing_else(any_site):
+    site = any_site
+    site.toolkit("11.8")
+    site.toolkit("12.4")
+    site.module("compiler/1", "conflict compiler")
+    site.module("compiler/2", "conflict compiler")
+    site.module("mpi/4", "prereq compiler/1", "module load cuda/11.8")
+    site.module("solver/1", "prereq compiler", "prereq mpi/4")
+    site.module("bundle/1", "module load compiler/1", "module load mpi/4")
+    site.module("either/1", "prereq cuda/11.8 cuda/12.4")
+    site.module("printed/1", 'puts stdout "module load cuda/11.8;"')
+    site.module("mention/1", "# module load cuda/11.8", 'puts stderr "see cuda/11.8"')
+    site.module("other/1", "module load cuda/12.4")
+    site.module("stale/1", "module load cuda/11.8", "module load gone/1")
+    write(site.modules / "README.md", "module load cuda/11.8\n")
+    report = site.survey()
+    assert report["failing_modules"] == [
+        {"reason": "it needs a module that does not exist: gone/1", "names": ["stale/1"]}
+    ]
+    plan = site.plan("--retire", "11.8")
+    assert plan["broken"] == {
+        **dict.fromkeys(("mpi/4", "solver/1", "bundle/1", "printed/1"), REMOVED),
+        "either/1": "warn default-moved",
+    }
+    assert "mpi/4, which needs cuda/11.8" in plan["by_subject"]["solver/1"]["message"]
+    assert plan["verdict"] == "fail"
+    assert site.plan("--retire", "mpi/4")["broken"].keys() == {"solver/1", "bundle/1"}
+
+
+def test_a_short_name_follows_the_default(any_site):
+    site = any_site
+    old, new = site.toolkit("12.4"), site.toolkit("13.0")
+    site.toolkit("12.9")
+    site.default("cuda/12.4")
+    site.application("md/1", "module load cuda", needs=[old])
+    site.application("pinned/1", "module load cuda/12.4", needs=[old])
+    site.application("own/1", "module load cuda", needs=[old], rpath=old.parent)
+    site.application("early/1", "module load cuda", needs=[new])
+    site.module("scripts/1", "module load cuda")
+    assert site.survey()["defaults"] == {"cuda": "cuda/12.4"}
+    assert site.plan("--default", "cuda/13.0")["broken"] == {
+        "md/1": "fail default-moved",
+        "apps/md/1/bin/md": "fail default-moved",
+        "scripts/1": "warn default-moved",
+    }
+    assert site.plan("--default", "cuda/12.9")["broken"] == {"scripts/1": "warn default-moved"}
+    moved = site.plan("--retire", "12.4", "--default", "cuda/12.9")["broken"]
+    assert moved.keys() == {"pinned/1", "apps/pinned/1/bin/pinned", "scripts/1"}
+    assert site.plan("--retire", "12.4")["broken"]["md/1"] == "fail default-moved"
+
+
+def test_a_hierarchy_tells_builds_apart_by_their_files(bare_site):
+    site, root = bare_site.use("lmod"), bare_site.modules
+
+    def opens(folder):
+        return f'prepend_path("MODULEPATH", "{root}/{folder}")'
+
+    site.toolkit("11.4", lines=[f"prepend-path MODULEPATH {root}/CUDA/11.4"], tree=root / "Core")
+    site.module("Core/gcc/10.lua", opens("Compiler/10"))
+    site.module("Core/gcc/12.lua", opens("Compiler/12"))
+    site.module("Compiler/10/mpi/4.lua", opens("MPI/10"))
+    gpu = site.module("MPI/10/md/1.lua", 'prereq(atleast("gcc", "9"))', 'depends_on("cuda/11.4")')
+    cpu = site.module("Compiler/12/md/1.lua", 'help([[\nload("cuda/11.4")\n]])')
+    site.module("CUDA/11.4/nccl/2.lua")
+    site.module("Compiler/10/mpi/4.1.lua", opens("MPI/10.2"))
+    (root / "MPI/10.2").symlink_to("10")
+    log = write(
+        site.home / "log",
+        f"Nov 30 09:15:40 g1 lmod: user=ann,module=md/1,fn={gpu},job=1\n"
+        f"Nov 30 09:15:40 g1 lmod: user=bob,module=md/1,fn={cpu},job=2\n",
+    )
+    assert not site.survey("--usage", log)["failing_modules"]
+    plan = site.plan("--retire", "11.4")
+    assert [(e["subject"], e["after"], e["users"]) for e in plan["affected"]] == [
+        ("md/1", ["gcc/10", "mpi/4.1"], ["ann"]),
+        ("nccl/2", ["cuda/11.4"], []),
+    ]
+    assert not plan["looks_safe"][0].startswith("Nobody loaded cuda")
+
+
+def test_a_toolkit_is_known_by_what_its_module_sets(site):
+    site.toolkit("11.6", name="gpu-sdk")
+    site.module(
+        "nv-12-gcc",
+        "setenv CUDA_HOME /absent/cuda-12.2.1-x",
+        "prepend-path PATH /absent/cuda-12.2.1-x/bin",
+    )
+    site.module("mpi+cuda/4", "module load nv-12-gcc")
+    toolkit = site.apps / "toolkit11.6"
+    site.module(
+        "app/1",
+        f"setenv CUDA_HOME {toolkit}",
+        f"prepend-path LD_LIBRARY_PATH {toolkit}/lib64:/absent/app/lib",
+    )
+    site.module(
+        "cudnn/8/cuda-11.6", "prereq gpu-sdk", "prepend-path PATH /absent/cudnn/cuda-11.6/bin"
+    )
+    site.survey()
+    assert site.plan("--retire", "12.2")["broken"] == {"mpi+cuda/4": REMOVED}
+    assert site.plan("--retire", "11.6")["broken"] == {
+        "app/1": "fail missing-library",
+        "cudnn/8/cuda-11.6": REMOVED,
+    }
+
+
+def test_the_modules_that_stackops_publishes_count_once_for_each_toolkit(any_site, tmp_path):
+    site, root = any_site, tmp_path / "published"
+    module_stack.publish(root, module_stack.stack(site.apps))
+    site.survey("--modulepath", root / "current", everything=False)
+    plan = site.plan("--retire", "9.0")
+    assert any(each["subject"].startswith("cudnn/") for each in plan["affected"])
+    assert {each["after"][0][:8] for each in plan["affected"] if each["after"]} == {"cuda/9.0"}
+
+
+def test_login_variables_are_kept_and_failures_that_are_alike_are_one(any_site, monkeypatch):
+    site = any_site
+    site.toolkit("12.4")
+    for name in "abc":
+        site.module(f"{name}/1", "module load cuda/12.4", "setenv ROOT $::env(SITE_APPS)")
+    report = site.survey()
+    assert [each["names"] for each in report["failing_modules"]] == [["a/1", "b/1", "c/1"]]
+    assert [each["cause"] for each in report["findings"]] == ["module-fails"]
+    plan = site.plan("--retire", "12.4")
+    assert (plan["verdict"], plan["broken"]) == ("unknown", {})
+    site.survey("--usage", site.log(("ann", "a/1", "2026-11-30")))
+    assert site.plan("--retire", "12.4")["broken"] == {"a/1": REMOVED}
+    monkeypatch.setenv("SITE_APPS", "/apps")
+    assert not site.survey()["failing_modules"]
+
+
+def test_a_module_whose_prerequisite_fails_here_may_break(site):
+    site.toolkit("12.4")
+    site.module("licensed/1", "if {[module-info mode load]} {error {not in the group}}")
+    site.module("app/1", "prereq licensed/1", "prereq cuda/12.4")
+    site.survey()
+    assert site.plan("--retire", "12.4")["broken"] == {"app/1": "unknown module-removed"}
+
+
+def test_what_the_caller_has_loaded_or_keeps_secret_stays_out(site, monkeypatch):
+    runtime = site.toolkit("12.4")
+    site.module("spy/1", "if {[info exists ::env(API_TOKEN)]} {error seen}")
+    site.module("app/1", "module load cuda/12.4")
+    for name, value in {
+        "API_TOKEN": "x",
+        "LOADEDMODULES": "cuda/12.4",
+        "_LMFILES_": f"{site.modules}/cuda/12.4",
+        "CUDA_HOME": str(runtime.parents[1]),
+        "LD_LIBRARY_PATH": str(runtime.parent),
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert not site.survey()["failing_modules"]
+    assert site.plan("--retire", "12.4")["broken"] == {"app/1": REMOVED}
+
+
+def test_a_module_that_hangs_is_a_finding(site):
+    site.module("slow/1", "after 600000")
+    site.module("quick/1")
+    assert site.survey("--module-timeout", "3")["failing_modules"] == [
+        {"reason": "it did not end within 3 s", "names": ["slow/1"]}
+    ]
+
+
+def test_a_tree_that_was_not_named_is_not_evaluated(site):
+    trace, foreign = site.home / "trace", site.home / "user/modules"
+    named = site.home / "system/modules"
+    site.toolkit("12.4", tree=named)
+    site.module("project/1", f"module use {foreign}", tree=named)
+    site.module("mine/1", f"exec touch {trace}", tree=foreign)
+    report = site.survey("--modulepath", named)
+    assert [(e["cause"], e["subject"]) for e in report["findings"]] == [
+        ("survey-incomplete", str(foreign))
+    ]
+    assert not trace.exists()
+    assert site.plan("--retire", "12.4")["verdict"] == "unknown"
+
+
+def test_a_changed_modulefile_is_evaluated_again_and_an_unchanged_tree_is_not(site):
+    trace = site.home / "trace"
+    site.toolkit("12.4")
+    site.module("app/1", f"if {{[module-info mode load]}} {{exec echo x >> {trace}}}")
+    site.survey()
+    site.survey()
+    assert trace.read_text() == "x\n"
+    site.module("app/1", "module load cuda/12.4")
+    site.survey()
+    assert site.plan("--retire", "12.4")["broken"] == {"app/1": REMOVED}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_root_does_not_evaluate_what_others_can_write(site, capsys, monkeypatch):
+    trace = site.home / "trace"
+    site.module("app/1", f"exec touch {trace}").chmod(0o666)
+    status, _, err = site.run("survey", "--modulepath", site.modules, "-o", site.file)
+    assert (status, trace.exists()) == (2, False)
+    assert "users other than root can change" in err
+
+    program = Path(os.environ["MODULES_CMD"])
+    if not all(each.stat().st_mode & 0o001 for each in program.parents):
+        pytest.skip("other users cannot run this checkout's module program")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        public = Site(Path(folder), capsys, monkeypatch)
+        public.module("app/1", f"exec touch {folder}/trace").chmod(0o666)
+        assert not public.survey()["failing_modules"]
+        assert Path(folder, "trace").owner() == "nobody"
+
+
+def test_without_a_module_program_or_a_modulefile_it_says_so(bare_site):
+    site = bare_site.use("em")
+    words = ("survey", "--modulepath", site.modules, "-o", site.file)
+    assert "no modulefile was found" in site.run(*words)[2]
+    site.module("a/1.lua")
+    assert "LMOD_CMD" in site.run(*words)[2]
