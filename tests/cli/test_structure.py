@@ -36,7 +36,7 @@ def test_no_module_imports_a_command(command):
 
 
 def test_no_private_name_of_another_object_is_used():
-    of_named_tuples = {"_asdict", "_fields", "_replace", "_make"}
+    of_named_tuples = {"_asdict", "_fields", "_field_defaults", "_replace", "_make"}
     uses = [
         f"{name}: {node.attr}"
         for name, text in SOURCES.items()

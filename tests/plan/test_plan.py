@@ -71,7 +71,7 @@ def test_cuda_12_9_does_not_load_on_centos_7(plan):
 
 def test_cuda_12_9_takes_the_last_cudnn_for_volta_and_a_newer_gcc(plan):
     made = plan("--cuda", "12.9", *NEW_NODES)
-    assert made.verdict == "ok"
+    assert (made.verdict, made.causes) == ("warn", {"known-driver-fault"})
     assert {"gcc@13.4.0", "cuda@12.9.1", "cudnn@9.10.2.21-12 ^cuda@12.9.1"} < {
         *made.subjects["add"]
     }
@@ -263,7 +263,7 @@ def test_next_years_cuda_is_a_row_and_a_checksum_in_the_sites_facts(
     site_facts.write_text(NEXT_YEAR)
     assert plan(*words).steps[0]["driver"] == "650.10"
     made = plan(*words, "--to-driver", "650.10")
-    assert made.verdict == "ok"
+    assert (made.verdict, made.causes) == ("warn", {"known-driver-fault"})
     assert {"cuda@14.0.0", *for_cuda("14.0.0", *MPIS[:2])} < set(made.subjects["add"])
     assert "mvapich2@2.3rc2 ^cuda@9.2.88.1" in made.subjects["keep"]
     assert [text.split()[1] for text in made.supply] == ["cuDNN", "NCCL"]
@@ -277,7 +277,7 @@ def test_spack_solves_next_years_cuda_with_the_projects_recipes(plan, site_facts
         shutil.copy(paths.ENVIRONMENTS / "workstation" / name, tmp_path)
     made = plan("--cuda", "14.0", "--driver", "650.10", "--gpu", "H100", "--solve", env=tmp_path)
     assert any(each.endswith("^cuda@14.0.0") for each in made.subjects["add"])
-    assert made.verdict == "ok", made.findings
+    assert (made.verdict, made.causes) == ("warn", {"known-driver-fault"})
     built = {each.partition(" /")[0] for each in made.solution["build"]}
     assert set(made.subjects["add"]) <= built
 

@@ -13,7 +13,7 @@ UPGRADE = ("--cuda", "12.9", "--to-driver", "580.82.07", "--to-os", "rocky9")
 
 def test_the_text_is_numbered_steps_with_the_nodes_first(command, abci):
     lines = command("plan", "-e", abci, *UPGRADE).out.splitlines()
-    assert lines[0].startswith("OK: add CUDA 12.9.1, move to rocky9, move to driver 580.82.07")
+    assert lines[0].startswith("WARN: add CUDA 12.9.1, move to rocky9, move to driver 580.82.07")
     steps = [line.strip() for line in lines if line[:3].strip().isdigit()]
     assert [step.partition(".")[0] for step in steps] == [str(n + 1) for n in range(len(steps))]
     assert steps[0].startswith("1. Change to rocky9 on g[0001-1088]")

@@ -122,6 +122,20 @@ def test_images_sandboxes_and_conda_environments_are_items(bare_site):
     assert plan["broken"].keys() == {"home/sandbox", "home/image.sqsh", "home/conda/envs/a"}
 
 
+def test_what_only_looks_like_a_toolkit_or_an_environment_hides_nothing(bare_site):
+    site, home = bare_site, bare_site.users
+    runtime = site.toolkit("12.4", name=None)
+    shutil.copytree(runtime.parent, home / "app/lib")
+    write(home / "app/version.txt", "3.1\n")
+    site.program(home / "app/bin/md", runtime, targets=[80])
+    install(home / "ann", "six", "1.0")
+    site.program(home / "ann/project/md", runtime, targets=[80])
+    (home / "bob").symlink_to(site.modules)
+    assert f"{home}/bob" in site.survey()["notes"][0]
+    plan = site.plan(*A100, "--add-gpu", "H100")
+    assert plan["broken"].keys() == {"home/app/bin/md", "home/ann/project/md"}
+
+
 @pytest.fixture
 def reads(monkeypatch):
     """The directories that are listed, and the items that are read."""

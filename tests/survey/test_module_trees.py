@@ -93,6 +93,21 @@ def test_a_hierarchy_tells_builds_apart_by_their_files(bare_site):
     assert not plan["looks_safe"][0].startswith("Nobody loaded cuda")
 
 
+def test_the_surveyors_own_modulepath_may_have_gaps_and_a_toolkits_branch(bare_site):
+    site, root = bare_site.use("lmod"), bare_site.modules
+    site.toolkit("12.4", lines=[f"prepend-path MODULEPATH {root}/CUDA"], tree=root / "Core")
+    site.module("CUDA/nccl/2.lua")
+    site.survey("--modulepath", f"{root}/CUDA:/absent:{root}/Core", everything=False)
+    assert site.plan("--retire", "12.4")["broken"] == {"nccl/2": REMOVED}
+
+
+def test_a_conda_environment_that_sets_cuda_home_is_no_toolkit(site):
+    prefix = site.toolkit("12.4", name=None).parents[1]
+    write(prefix / "conda-meta/history")
+    site.module("pytorch/2", f"setenv CUDA_HOME {prefix}", f"prepend-path PATH {prefix}/bin")
+    assert not site.survey()["by_cuda"]
+
+
 def test_a_toolkit_is_known_by_what_its_module_sets(site):
     site.toolkit("11.6", name="gpu-sdk")
     site.module(

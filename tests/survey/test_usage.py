@@ -107,7 +107,10 @@ def test_each_form_of_a_run_counts_once(bare_site, text):
 
 def test_a_directory_of_sampled_runs(bare_site):
     for run in ("a", "b"):
-        write(bare_site.home / f"xalt/2026/run.{run}.json", run_record(run, probability=0.1))
+        write(
+            bare_site.home / f"xalt/2026/run.{run}",
+            run_record(run, probability=0.1).replace("{", "{\n"),
+        )
     write(bare_site.home / "xalt/link.json", '{"resultT": {}, "linkA": []}')
     found, unread = uses(bare_site, bare_site.home / "xalt")
     assert (found["/home/ann/md", "ann"][0], unread) == (20, 0)
@@ -121,9 +124,10 @@ def test_a_line_counts_once_while_its_log_grows_and_is_rotated(bare_site):
     rotated = log(site, gzip.compress((grown + LMOD.format("bob")).encode()), "log.1.gz")
     fresh = log(site, LMOD.format("cy"))
     same_start = log(site, LMOD.format("ann") + LMOD.format("dee") * 4, "other")
-    found, _ = uses(site, fresh, rotated, log(site, first, "old-copy"), same_start)
+    shorter = log(site, LMOD.format("ann") + LMOD.format("eve"), "third")
+    found, _ = uses(site, fresh, rotated, log(site, first, "old-copy"), same_start, shorter)
     counts = {user: times for (_, user), (times, _) in found.items()}
-    assert counts == {"ann": 3, "bob": 2, "cy": 1, "dee": 4}
+    assert counts == {"ann": 4, "bob": 2, "cy": 1, "dee": 4, "eve": 1}
 
 
 @pytest.mark.parametrize(

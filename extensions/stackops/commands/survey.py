@@ -7,8 +7,10 @@ was stopped.
 from __future__ import annotations
 
 import argparse
+import os
 
 from stackops.base import messages
+from stackops.base.errors import StackopsError
 from stackops.commands import values
 from stackops.report.output import emit
 from stackops.site.site_facts import load_facts
@@ -52,8 +54,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _trees(word: str) -> list[str]:
+    """A site's MODULEPATH often names directories that do not exist."""
+    named = list(filter(None, word.split(":")))
+    if not (present := list(filter(os.path.isdir, named))):
+        raise StackopsError(f"--modulepath '{word}' is not a directory")
+    for folder in (each for each in named if each not in present):
+        messages.warn(f"{folder} is not a directory, so it has no modules")
+    return present
+
+
 def run(args: argparse.Namespace) -> int:
-    trees = [folder for each in args.modulepath for folder in each.split(":") if folder]
+    trees = [folder for each in args.modulepath for folder in _trees(each)]
     request = surveying.Request(args.paths, args.files_from, trees, args.usage, args.module_timeout)
     request.check()
     facts = load_facts()

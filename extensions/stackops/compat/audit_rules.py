@@ -30,7 +30,7 @@ from .toolkit_rules import against_driver, driver_cuda, has_native_target, judge
 _SPECIALISED_FOR = 3
 _WITH_KERNELS = ("libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse", "libnpp")
 #: A node's health is for `verify`, but no software runs on a GPU that the driver does not know.
-_DRIVER_LACKS_GPU = ("driver-dropped-gpu", "driver-predates-gpu")
+DRIVER_LACKS_GPU = ("driver-dropped-gpu", "driver-predates-gpu")
 
 
 def _partly_built(code: GpuCode, gpu: Gpu, node: Node, facts: Facts) -> GpuCode | None:
@@ -246,7 +246,7 @@ def on_node(software: Software, node: Node, facts: Facts) -> list[Finding]:
     if not (software.programs or software.frameworks):
         found += _of_nvidias(software, node, facts)
     of_driver = (each for each in judge_driver(node, facts) if each.status == "fail")
-    found += (each for each in of_driver if each.cause in _DRIVER_LACKS_GPU)
+    found += (each for each in of_driver if each.cause in DRIVER_LACKS_GPU)
     found += [*_platform(software, node, facts), *_not_known(software, node)]
     if software.kind == "image":
         found = [

@@ -90,7 +90,7 @@ def known_faults(
             (new, tuple(names)): None
             for (old, new), names in changes.items()
             if _has(row, new)
-            and not (old and _has(row, old) and not row.get("every_change"))
+            and (bool(old) if row.get("every_change") else not (old and _has(row, old)))
             and not any(each.status == "fail" for each in judge_driver(new, facts))
         }
         if not hit:

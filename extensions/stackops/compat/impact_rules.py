@@ -29,7 +29,8 @@ def if_it_loads(fault: Finding) -> Finding:
 def retired(successor: str | None) -> Finding:
     other = f"another version, such as {successor}" if successor else "something else"
     remedy = f"Change job scripts to load {other}. Results may then differ in their last digits."
-    return Finding("fail", "module-removed", "", "it is retired, and is still being loaded", remedy)
+    message = "it is retired, and is still being loaded"
+    return Finding("fail", "module-removed", "", message, remedy, for_user=remedy)
 
 
 def folder_goes(folder: str, source: str) -> Finding:
@@ -75,9 +76,8 @@ def default_moves(word: str, old: str, new: str | None) -> Finding:
 
 def no_longer_default(word: str, old: str, new: str) -> Finding:
     message = f"`module load {word}` will give {new} in its place"
-    return Finding(
-        "warn", "default-moved", "", message, f"To keep it, load `{old}` by its full name."
-    )
+    remedy = f"To keep it, load `{old}` by its full name."
+    return Finding("warn", "default-moved", "", message, remedy, for_user=remedy)
 
 
 def ran_with(library: str, source: str) -> Finding:

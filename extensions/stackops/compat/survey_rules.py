@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from stackops.base.messages import counted, some
 
-from .finding import Finding, Status
+from .finding import Finding
 
 
 def modules_fail(reason: str, names: Sequence[str]) -> Finding:
@@ -20,9 +20,9 @@ def modules_fail(reason: str, names: Sequence[str]) -> Finding:
     )
 
 
-def files_absent(names: Sequence[str], status: Status = "warn") -> Finding:
+def files_absent(names: Sequence[str], in_a_plan: bool = False) -> Finding:
     return Finding(
-        status,
+        "unknown" if in_a_plan else "warn",
         "module-files-absent",
         some(names, 4),
         f"the directories of {counted(len(names), 'module')} do not exist where the survey ran,"
@@ -31,16 +31,18 @@ def files_absent(names: Sequence[str], status: Status = "warn") -> Finding:
     )
 
 
-def trees_left_out(folders: Sequence[str], status: Status = "warn") -> Finding:
+def trees_left_out(folders: Sequence[str], in_a_plan: bool = False) -> Finding:
     message = "modules add these directories to MODULEPATH, and they were not evaluated"
     remedy = "Name those that you trust with `--modulepath`."
-    return Finding(status, "survey-incomplete", some(folders), message, remedy)
+    return Finding(
+        "unknown" if in_a_plan else "warn", "survey-incomplete", some(folders), message, remedy
+    )
 
 
-def not_read(problems: Mapping[str, str], status: Status) -> Finding:
+def not_read(problems: Mapping[str, str], in_a_plan: bool = False) -> Finding:
     listed = some((f"{path} ({problem})" for path, problem in problems.items()), 5)
     return Finding(
-        status,
+        "unknown" if in_a_plan else "warn",
         "survey-incomplete",
         counted(len(problems), "path"),
         f"the survey could not read {listed}",

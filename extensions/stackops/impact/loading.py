@@ -91,8 +91,10 @@ class Loading:
         return fate
 
     def _fate(self, module: Module) -> Fate:
-        if module.tree not in self._entrances:
-            ways = [self._through(each) for each in self._openers.get(module.tree, ())]
+        openers = self._openers.get(module.tree, ())
+        # A toolkit's branch may have been named only because the surveyor had that toolkit loaded.
+        if module.tree not in self._entrances or any(each.toolkit for each in openers):
+            ways = [self._through(each) for each in openers]
             if ways and all(each.chain for each in ways):
                 return Fate(ways[0].chain, is_unreachable=True)
         moves: list[Move] = []

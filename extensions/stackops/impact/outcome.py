@@ -15,7 +15,7 @@ from stackops.impact.change import Change, Wishes
 from stackops.impact.running import Running
 from stackops.survey.records import MODULE, PROGRAM
 from stackops.survey.site import Period, Site
-from stackops.survey.summary import period_text
+from stackops.survey.summary import links_note, period_text
 
 
 class Impact(NamedTuple):
@@ -70,6 +70,7 @@ def _notes(site: Site, change: Change, analysis: Analysis) -> Iterator[str]:
     seen += [counted(len(site.modules), "module")] * bool(site.modules)
     if seen and days:
         yield f"The survey of {days[0]} covers {some(dict.fromkeys(seen), 5)}, and nothing else."
+    yield from links_note(site)
     if not site.period(MODULE, PROGRAM):
         yield "The survey has no usage logs, so it does not know who loads a module."
 
@@ -77,13 +78,13 @@ def _notes(site: Site, change: Change, analysis: Analysis) -> Iterator[str]:
 def _gaps(site: Site, analysis: Analysis) -> Iterator[Finding]:
     yield from (survey_rules.unfinished(str(path)) for path in site.unfinished())
     if unread := site.unread():
-        yield survey_rules.not_read(unread, "unknown")
+        yield survey_rules.not_read(unread, in_a_plan=True)
     if trees := sorted(set(site.listed("trees_left_out")) - set(site.listed("modulepath"))):
-        yield survey_rules.trees_left_out(trees, "unknown")
+        yield survey_rules.trees_left_out(trees, in_a_plan=True)
     if doubtful := analysis.doubtful():
         yield survey_rules.may_break(doubtful)
     if unchecked := analysis.unchecked():
-        yield survey_rules.files_absent(unchecked, "unknown")
+        yield survey_rules.files_absent(unchecked, in_a_plan=True)
 
 
 def impact_of(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from stackops.compat import impact_rules, versions
-from stackops.compat.audit_rules import on_node
+from stackops.compat.audit_rules import DRIVER_LACKS_GPU, on_node
 from stackops.compat.facts import Facts
 from stackops.compat.finding import WORST_FIRST, Finding
 from stackops.compat.judge import like_nodes
@@ -55,11 +55,7 @@ class Running:
         parts = {each.label for each in software.frameworks} or {
             each.binary.path for each in software.programs
         }
-        of_all = any(
-            e.cause.startswith("driver-") and e.subject not in parts
-            for e in faults
-            if e.status == "fail" and e.cause != "driver-too-old"
-        )
+        of_all = any(e.cause in DRIVER_LACKS_GPU and e.status == "fail" for e in faults)
         return bool(failing) and (parts <= failing or software.path in failing or of_all)
 
     def _runs_nowhere(self, text: str) -> bool:

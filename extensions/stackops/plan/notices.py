@@ -37,11 +37,9 @@ def _lines(user: str, own: Sequence[Affected], summary: str) -> Iterator[str]:
             *paragraph(f"The {wording.KINDS[each.kind]} {each.label} {fate}{where}.", "* "),
         )
         yield from paragraph(f"Why: {finding.message}.", "  ")
-        # Only its owner can mend a module, unless the cure is to load another.
-        is_ours = (
-            each.owner != user and each.kind in ("module", "build") and "oad" not in finding.remedy
-        )
-        advice = "Tell us if you still need it." if is_ours else finding.remedy
+        # Only its owner can mend it.
+        of_others = finding.for_user or "If you still need it, tell us or its owner."
+        advice = finding.remedy if each.owner in (user, "") else of_others
         yield from paragraph(f"What to do: {advice}", "  ")
     if rest := own[_MOST_ITEMS:]:
         yield from ("", f"{counted(len(rest), 'more item')} of yours:")

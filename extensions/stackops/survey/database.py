@@ -34,7 +34,7 @@ CREATE TABLE answers (question TEXT PRIMARY KEY, answer TEXT) WITHOUT ROWID;
 CREATE TABLE libraries (name BLOB, folder BLOB, path BLOB, PRIMARY KEY (name, folder))
     WITHOUT ROWID;
 CREATE TABLE logs (
-    head TEXT, tail TEXT, lines INT, stamp TEXT, path BLOB, unread INT, examples TEXT
+    head TEXT, marks TEXT, lines INT, stamp TEXT, path BLOB, unread INT, examples TEXT
 );
 CREATE TABLE uses (
     kind TEXT, name BLOB, detail BLOB, user TEXT, count REAL, unnamed REAL, last TEXT,

@@ -44,6 +44,8 @@ def _cuda(found: Sequence[Software]) -> str | None:
 
 def _of_software(found: Sequence[Software], path: str, kind: str) -> Reading:
     problems = (f for software in found for f in software.files if f.problem)
+    # A damaged file of an environment runs nowhere, so it hides nothing.
+    problems = (each for each in problems if each.unreadable or kind == "image")
     problem = next((f"{f.path} {f.problem}".removeprefix(f"{path} ") for f in problems), None)
     if used := list(filter(_uses_gpus, found)):
         return Reading(kind, _cuda(used), profiles.as_text(used, path), problem=problem)

@@ -104,7 +104,7 @@ def of_xalt(text: str, day: str = "") -> list[Use] | None:
         files = files if len(files) == len(names) else [""] * len(names)
         libraries = ":".join(sorted(e[0] for e in record.get("libA", ()) if is_by_nvidia(e[0])))
         return [
-            Use(PROGRAM, "" + about["exec_path"], libraries, user, day, weight, run=run),
+            Use(PROGRAM, str(about["exec_path"]), libraries, user, day, weight, run=run),
             *(Use(MODULE, n, f, user, day, weight, run=run) for n, f in zip(names, files) if n),
         ]
     except _MALFORMED:

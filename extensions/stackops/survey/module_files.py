@@ -59,7 +59,7 @@ class Contents:
             library_path=tuple(dict.fromkeys(map(os.path.realpath, module.library_path)))
         )
         # cuDNN for CUDA 12.4 may lie in a directory cuda-12.4, but it asks for its toolkit.
-        asks = any(re.match("(?i)cuda", c.word) for r in module.requires for c in r.choices)
+        asks = any(toolkits.is_named_like_one(c.word) for r in module.requires for c in r.choices)
         toolkit = toolkits.of_module(module.name, module.sets, Tree(), self._items.facts)
         if toolkit and not (asks or module.with_toolkit):
             return module._replace(toolkit=toolkit[0], prefix=toolkit[1], folders=tuple(own))

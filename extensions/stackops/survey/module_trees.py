@@ -82,6 +82,13 @@ def _own(changes: dict[str, str], shown: str) -> dict[str, str]:
     return {name: value for name, value in kept if value and re.search(rf"\b{name}\b", shown)}
 
 
+def _opened(loaded: Loaded, sets: dict[str, str]) -> tuple[str, ...]:
+    """A directory that was on MODULEPATH already shows by moving to its front."""
+    was, now = (each.get("MODULEPATH", "").split(":") for each in (loaded.before, loaded.after))
+    moved = now[:1] if now[0] != was[0] and now[0] in was else []
+    return tuple(os.path.normpath(e) for e in [*sets.get("MODULEPATH", "").split(":"), *moved] if e)
+
+
 def _parts(module: Module) -> set[tuple[str, str]]:
     return {(name, part) for name, value in module.sets.items() for part in value.split(":")}
 
@@ -192,7 +199,7 @@ class Evaluator:
             loaded=tuple(names),
             sets=sets,
             library_path=tuple(each for each in path if each.startswith("/")),
-            opens=tuple(os.path.normpath(e) for e in sets.get("MODULEPATH", "").split(":") if e),
+            opens=_opened(loaded, sets),
         )
         start = self._program.start
         news = {k: v for k, v in loaded.after.items() if module.opens and start.get(k) != v}

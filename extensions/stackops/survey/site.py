@@ -108,13 +108,17 @@ class Site:
     @cached_property
     def _with_usage(self) -> list[Database]:
         """A survey that has read only logs which another has too is left out."""
-        logs = [(set(e.execute("SELECT head, lines FROM logs")), e) for e in self.databases]
-        kept, seen = [], set[str]()
-        for own, each in sorted(logs, key=lambda pair: -sum(lines for _, lines in pair[0])):
-            heads = {head for head, _ in own}
-            if (not heads or heads - seen) and each.execute("SELECT 1 FROM uses").fetchone():
+
+        def logs(each: Database) -> dict[tuple[str, str | None], int]:
+            rows = each.execute("SELECT head, marks, lines FROM logs")
+            return {(head, json.loads(marks).get("2")): lines for head, marks, lines in rows}
+
+        kept, seen = [], set[tuple[str, "str | None"]]()
+        for each in sorted(self.databases, key=lambda each: -sum(logs(each).values())):
+            own = logs(each).keys()
+            if (not own or own - seen) and each.execute("SELECT 1 FROM uses").fetchone():
                 kept.append(each)
-            seen |= heads
+            seen |= own
         return kept
 
     def uses(self, kind: str, name: str | None = None) -> Iterator[Use]:
@@ -131,7 +135,7 @@ class Site:
 
     def unread_lines(self) -> tuple[int, list[str]]:
         """How many lines of the logs could not be read, and some of them."""
-        query = "SELECT head, path, unread, examples FROM logs WHERE unread"
+        query = "SELECT head || marks, path, unread, examples FROM logs WHERE unread"
         logs = {head: rest for head, *rest in self._rows(query)}.values()
         cut = sum(each.get("unfinished_lines", 0) for each in self.databases)
         examples = [f"{os.fsdecode(p)}, {each}" for p, _, text in logs for each in json.loads(text)]

@@ -25,6 +25,13 @@ def period_text(period: Period) -> str:
     return f"on {end}" if first == last else f"from {start} to {end}{gaps}"
 
 
+def links_note(site: Site) -> list[str]:
+    links = site.listed("links_left_out")
+    return [
+        f"These links were not followed, so name them to survey them: {some(links, 4)}."
+    ] * bool(links)
+
+
 def _module_rows(modules: Sequence[Module]) -> Iterator[tuple[str, str | None, str, int]]:
     """Those that are a toolkit, or load one."""
     releases = {each.file: each.toolkit for each in modules if each.toolkit}
@@ -76,7 +83,7 @@ def _findings(site: Site) -> Iterator[Finding]:
     if trees := site.listed("trees_left_out"):
         yield survey_rules.trees_left_out(trees)
     if unread := site.unread():
-        yield survey_rules.not_read(unread, "warn")
+        yield survey_rules.not_read(unread)
     count, examples = site.unread_lines()
     if count:
         yield survey_rules.lines_not_read(count, examples)
@@ -105,6 +112,7 @@ def report(site: Site, title: str) -> Report:
         notes.append(
             " ".join([f"{program} was asked about {counted(len(site.modules), 'module')}.", *gives])
         )
+    notes += links_note(site)
     if period:
         notes.append(f"The logs tell who used what {period_text(period)}.")
     sections = [

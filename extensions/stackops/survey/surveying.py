@@ -28,12 +28,10 @@ class Request(NamedTuple):
         for path in (*self.paths, *self.usage, *filter(None, [self.files_from])):
             if path != "-" or path in self.paths:
                 os.stat(path)
-        for path in (path for path in self.modulepath if not os.path.isdir(path)):
-            raise StackopsError(f"--modulepath {path} is not a directory")
 
 
 def _paths(database: Database, request: Request, facts: Facts) -> None:
-    from stackops.survey.walking import Walker
+    from stackops.survey.walking import Walker, links_out_of
 
     items, reals = Items(database, facts, "paths"), set(map(os.path.realpath, request.paths))
     tops = sorted(top for top in reals if reals.isdisjoint(map(str, Path(top).parents)))
@@ -51,6 +49,7 @@ def _paths(database: Database, request: Request, facts: Facts) -> None:
     items.finish()
     walker.keep_only(tops, database.get("paths", ()))
     database.put("paths", tops)
+    database.put("links_left_out", sorted(links_out_of(tops)))
     database.put("files_from", request.files_from)
 
 

@@ -15,6 +15,7 @@ HOME_VARIABLES = (
     *("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_DIR", "CUDADIR", "CUDA_INSTALL_PATH"),
     *("CUDATOOLKIT_HOME", "CUDA_TOOLKIT_ROOT_DIR", "EBROOTCUDA", "EBROOTCUDACORE"),
 )
+_SHARED = ("/", "/usr", "/usr/local")
 _RELEASE = r"([0-9]{1,2}\.[0-9](?:\.[0-9]{1,3})?)(?![0-9])"
 _WORD = r"(?i)(?:^|/)(?:nvidia[-_/])?cuda(?:[-_]?(?:toolkit|core))?"
 #: Cray's modules have the release of the HPC SDK first, as in cudatoolkit/23.9_12.2.
@@ -26,29 +27,32 @@ def library_folders(tree: Tree, prefix: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(tree.real, found))))
 
 
-def release_in(tree: Tree, prefix: str, facts: Facts) -> str | None:
-    for file, pattern in (
-        ("version.json", r'"cuda"\s*:\s*{[^}]*"version"\s*:\s*"([0-9]+\.[0-9](?:\.[0-9]\b)?)'),
-        ("version.txt", f"CUDA Version {_RELEASE}"),
-    ):
-        if found := re.search(pattern, tree.text(f"{prefix}/{file}")):
-            return found[1]
-    runtimes = (
-        path for each in library_folders(tree, prefix) for path in tree.glob(each, "libcudart.so*")
-    )
+def _stated_in(tree: Tree, prefix: str) -> str | None:
+    patterns = {
+        "version.json": r'"cuda"\s*:\s*{[^}]*"version"\s*:\s*"([0-9]+\.[0-9](?:\.[0-9]\b)?)',
+        "version.txt": f"CUDA Version {_RELEASE}",
+    }
+    found = (re.search(each, tree.text(f"{prefix}/{file}")) for file, each in patterns.items())
+    return next((each[1] for each in found if each), None)
+
+
+def _of_runtime(tree: Tree, prefix: str, facts: Facts) -> str | None:
+    folders = library_folders(tree, prefix)
+    runtimes = (path for each in folders for path in tree.glob(each, "libcudart.so*"))
     release = next(filter(None, (libraries.version_of(tree, p, facts) for p in runtimes)), None)
     return release and versions.series(release)
 
 
 def at(tree: Tree, prefix: str, facts: Facts) -> str | None:
-    """The release, if a toolkit is installed here. A user's conda environment is none."""
-    signs = ("bin/nvcc", "version.json", "version.txt")
-    is_one = prefix != "/usr" and any(tree.is_file(f"{prefix}/{each}") for each in signs)
-    return (
-        release_in(tree, prefix, facts)
-        if is_one and not tree.real(f"{prefix}/conda-meta")
-        else None
-    )
+    """The release, if a toolkit is installed here. What only bundles CUDA's libraries is none."""
+    if prefix in _SHARED or tree.real(f"{prefix}/conda-meta"):
+        return None
+    has_nvcc = tree.is_file(f"{prefix}/bin/nvcc")
+    return _stated_in(tree, prefix) or (_of_runtime(tree, prefix, facts) if has_nvcc else None)
+
+
+def is_named_like_one(name: str) -> bool:
+    return bool(re.match(_WORD + r"(?:$|/|[-_]?[0-9])", name))
 
 
 def of_module(
@@ -58,19 +62,20 @@ def of_module(
     paths = f"{sets.get('PATH', '')}:{sets.get('LD_LIBRARY_PATH', '')}".split(":")
     folders = [os.path.normpath(each) for each in paths if each.startswith("/")]
     homes = [os.path.normpath(sets[each]) for each in HOME_VARIABLES if sets.get(each)]
-    is_named = bool(re.match(_WORD + r"(?:$|/|[-_]?[0-9])", name))
+    is_named = is_named_like_one(name)
     by_name = re.match(_NAMED, name)
     for prefix in dict.fromkeys([*homes, *map(os.path.dirname, folders)]):
         real = os.path.realpath(prefix)
         is_all = all(f"{os.path.realpath(each)}/".startswith(f"{real}/") for each in folders)
-        if not (is_named or is_all) or real in ("/", "/usr"):
+        if not (is_named or is_all) or real in _SHARED:
             continue
         by_path = re.search(_NAMED, prefix)
         stated = by_name or (by_path if is_named or (prefix in homes and folders) else None)
         if not tree.is_folder(real):
             release = stated and stated[1]
-        elif is_named or (prefix in homes and folders):
-            release = release_in(tree, real, facts) or (stated and stated[1])
+        elif is_named:
+            found = _stated_in(tree, real) or _of_runtime(tree, real, facts)
+            release = found or (stated and stated[1])
         else:
             release = at(tree, real, facts) if folders else None
         if release:

@@ -6,7 +6,6 @@ import json
 import os
 import stat
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import partial
@@ -41,17 +40,28 @@ def _mark(line: str) -> str:
 
 
 def _lines(file: TextIO) -> Iterator[str]:
-    return iter(partial(file.readline, _LONGEST_LINE), "")
+    """A JSON record with line breaks in it is one line."""
+    first, rest = file.readline(_LONGEST_LINE), iter(partial(file.readline, _LONGEST_LINE), "")
+    if first.lstrip().startswith("{") and not first.rstrip().endswith("}"):
+        first = (first + file.read(_LONGEST_LINE)).replace("\n", " ")
+    return chain([first], rest)
 
 
 class _Log:
-    """How far one log has been read. It is known by its first line and by its last whole one."""
+    """How far one log has been read."""
 
-    def __init__(self, path: str, head: str = "") -> None:
-        self.path, self.head, self.tail = path, head, ""
+    def __init__(self, path: str) -> None:
+        self.path, self.head = path, ""
+        #: By these, its copies are known: the digests of lines 2, 4, 8 and so on, and of the last.
+        self.marks: dict[int, str] = {}
         self.row: int | None = None
         self.count = self.unread = 0
         self.examples: list[str] = []
+
+    def mark(self, line: str) -> None:
+        """A line without its end may still grow."""
+        if line.endswith("\n") and self.count > 1:
+            self.marks[self.count] = _mark(line)
 
     def fault(self, example: str) -> None:
         self.unread += 1
@@ -96,49 +106,53 @@ class Usage:
         database.executemany("INSERT OR IGNORE INTO days VALUES (?, ?)", days)
         self._sums, self._lasts, self._days = {}, {}, set()
         if log:
-            row = (log.row, log.head, log.tail, log.count, stamp, os.fsencode(log.path), log.unread)
+            row = (
+                log.row,
+                log.head,
+                json.dumps(log.marks),
+                log.count,
+                stamp,
+                os.fsencode(log.path),
+                log.unread,
+            )
             log.row = database.execute(
-                "REPLACE INTO logs (rowid, head, tail, lines, stamp, path, unread, examples)"
+                "REPLACE INTO logs (rowid, head, marks, lines, stamp, path, unread, examples)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 (*row, json.dumps(log.examples)),
             ).lastrowid
 
     def _read_on(self, log: _Log, lines: Iterable[str], written: date) -> None:
-        read, whole = self._lines.read, ""
-        try:
-            for line in lines:
-                log.count += 1
-                whole = line if line.endswith("\n") else whole
-                if uses := read(line, written):
-                    self._add(uses)
-                elif uses is None:
-                    log.fault(f"line {log.count}: {line.strip()[:120]}")
-                if not log.count % _BATCH:
-                    log.tail = _mark(whole)
-                    self._save(log)
-                    self._database.checkpoint(f"{log.count:,} lines of {log.path} read")
-        finally:
-            log.tail = _mark(whole) if whole else log.tail
-
-    def _earlier(self, log: _Log) -> list[tuple[int, str, int, int, str]]:
-        query = "SELECT rowid, tail, lines, unread, examples FROM logs WHERE head = ?"
-        return self._database.execute(f"{query} ORDER BY lines DESC", (log.head,)).fetchall()
+        read, line = self._lines.read, ""
+        for line in lines:
+            log.count += 1
+            if uses := read(line, written):
+                self._add(uses)
+            elif uses is None:
+                log.fault(f"line {log.count}: {line.strip()[:120]}")
+            if not log.count & (log.count - 1):
+                log.mark(line)
+            if not log.count % _BATCH:
+                self._save(log)
+                self._database.checkpoint(f"{log.count:,} lines of {log.path} read")
+        log.mark(line)
 
     def _read_log(self, log: _Log, file: TextIO, written: date) -> bool:
-        """False if it has nothing new."""
-        first = file.readline(_LONGEST_LINE)
-        lines: Iterator[str] = chain([first], _lines(file))
-        if first.lstrip().startswith("{"):
-            held = [first, *_lines(file)] if not first.rstrip().endswith("}") else [first]
-            lines = chain(["".join(held).replace("\n", " ")], _lines(file))
-        log.head = _mark(first)
-        for row, tail, count, unread, examples in self._earlier(log):
-            last = deque(enumerate(islice(lines, count), 1), 2)
-            if not last or last[-1][0] < count:  # an older copy
-                return False
-            if not tail or tail in (_mark(line) for _, line in last):
-                log.row, log.tail, log.count = row, tail, count
+        """False if it is an older copy of one that was read."""
+        lines = _lines(file)
+        first = next(lines, "")
+        log.head, lines = _mark(first), chain([first], lines)
+        query = "SELECT rowid, marks, lines, unread, examples FROM logs WHERE head = ?"
+        earlier = self._database.execute(f"{query} ORDER BY lines DESC", (log.head,)).fetchall()
+        for row, text, count, unread, examples in earlier:
+            marks, number = {int(key): mark for key, mark in json.loads(text).items()}, 0
+            for number, line in enumerate(islice(lines, count), 1):
+                if number in marks and marks[number] != _mark(line):
+                    break
+            else:
+                log.row, log.marks, log.count = row, marks, count
                 log.unread, log.examples = unread, json.loads(examples)
+                if number < count:
+                    return False
                 break
             if not file.seekable():
                 raise StackopsError(f"{log.path} starts like another log; give it as a file")

@@ -6,7 +6,8 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from stackops.base.messages import counted
@@ -156,6 +157,7 @@ _SKIPPED = frozenset(
 )  # fmt: skip
 _OF_THE_KERNEL = ("/proc", "/sys", "/dev")
 _OF_A_VENV = ("bin", "lib", "lib64", "include", "share", "etc", "man")
+_SITE_PACKAGES = ("site-packages", "dist-packages")
 #: A directory with one of these may be an item as a whole.
 _SIGNS = frozenset(("conda-meta", ".singularity.d", "nvvm", "targets"))
 _FILE_SIGNS = ("pyvenv.cfg", "version.json", "version.txt", "urls.txt")
@@ -205,14 +207,30 @@ def _listing(folder: str) -> str:
     return f"{'/'.join(kept)}\0{'/'.join(files)}\0{'/'.join(signs[:8])}"
 
 
-def _rest_of(signs: list[str], kind: str | None, folders: list[str]) -> list[str] | None:
+def _is_package(path: str) -> bool:
+    return path.endswith(("-info", ".libs", "/nvidia")) or os.path.exists(f"{path}/__init__.py")
+
+
+def _rest_of(item: str, signs: list[str], kind: str | None, folders: list[str]) -> list[str] | None:
     """The directories of an item that may hold other items. None if it is no item."""
     if "pyvenv.cfg" in signs:  # it may be a project's own directory too
         return [name for name in folders if name not in _OF_A_VENV]
     if "conda-meta" in signs:
         return [name for name in folders if name == "envs"]
-    is_whole = kind or any(each == ".singularity.d" or each.endswith("-info") for each in signs)
-    return [] if is_whole else None
+    if kind in (TOOLKIT, "image") or ".singularity.d" in signs or item.endswith(_SITE_PACKAGES):
+        return []
+    if any(each.endswith("-info") for each in signs):  # `pip install --target` into any directory
+        return [name for name in folders if not _is_package(f"{item}/{name}")]
+    return None
+
+
+def links_out_of(tops: Sequence[str]) -> Iterator[str]:
+    """The links at the top that lead to directories elsewhere, as those in /home may."""
+    inside = tuple(f"{top.rstrip('/')}/" for top in tops)
+    for top in tops:
+        with suppress(OSError), os.scandir(top) as entries:
+            links = (each.path for each in entries if each.is_symlink() and os.path.isdir(each))
+            yield from (e for e in links if not f"{os.path.realpath(e)}/".startswith(inside))
 
 
 class Walker:
@@ -264,9 +282,9 @@ class Walker:
                 continue
             folders, above = listed.split("/") if listed else [], folder.rstrip("/")
             if signs:
-                rest = _rest_of(signs.split("/"), self._items.note(folder, info), folders)
+                rest = _rest_of(folder, signs.split("/"), self._items.note(folder, info), folders)
                 if rest is not None:
-                    folders, files = rest, files * ("pyvenv.cfg" in signs)
+                    folders, files = rest, files * bool(rest or "pyvenv.cfg" in signs)
             for name in files.split("/") if files else ():
                 self._file(f"{above}/{name}")
             if folders:
@@ -293,7 +311,7 @@ class Walker:
         if name == "pkgs" and os.path.exists(f"{folder}/urls.txt"):
             return True
         signs = [e for e in ("pyvenv.cfg", *_SIGNS) if os.path.exists(f"{folder}/{e}")]
-        if not signs and name not in ("site-packages", "dist-packages"):
+        if not signs and name not in _SITE_PACKAGES:
             return False
         kind = self._items.note_path(folder)
         is_whole = not signs or kind == TOOLKIT or {"conda-meta", ".singularity.d"} & set(signs)
