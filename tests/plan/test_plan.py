@@ -277,7 +277,7 @@ def test_spack_solves_next_years_cuda_with_the_projects_recipes(plan, site_facts
         shutil.copy(paths.ENVIRONMENTS / "workstation" / name, tmp_path)
     made = plan("--cuda", "14.0", "--driver", "650.10", "--gpu", "H100", "--solve", env=tmp_path)
     assert any(each.endswith("^cuda@14.0.0") for each in made.subjects["add"])
-    assert (made.verdict, made.causes) == ("warn", {"known-driver-fault"})
+    assert made.verdict == "ok", made.findings
     built = {each.partition(" /")[0] for each in made.solution["build"]}
     assert set(made.subjects["add"]) <= built
 
@@ -286,7 +286,7 @@ def test_spack_solves_next_years_cuda_with_the_projects_recipes(plan, site_facts
 @pytest.mark.spack
 def test_spack_builds_what_the_plan_for_cuda_12_9_says(plan):
     made = plan("--cuda", "12.9", *NEW_NODES, "--retire", "8.0", "--solve")
-    assert made.verdict == "ok", made.findings
+    assert (made.verdict, made.causes) == ("warn", {"known-driver-fault"})
     built = {each.partition(" /")[0] for each in made.solution["build"]}
     assert set(made.subjects["add"]) <= built
     assert not built.intersection(made.subjects["retire"])

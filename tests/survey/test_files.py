@@ -81,6 +81,7 @@ def test_new_gpus_and_drivers_are_judged_by_the_rules_of_audit(bare_site):
     site.program(home / "ampere", runtime, targets=[80], **linked)
     site.program(home / "both", runtime, targets=[80, 100], **linked)
     site.program(home / "kepler", runtime, targets=[35], **linked)
+    library(home / "lib/libnvoptix.so.580.178.04", container(sass(80)))
     kernels = library(home / "lib/libkernels.so", container(sass(80)))
     site.program(home / "front", kernels)
     packages = torch_venv(home / "venv")

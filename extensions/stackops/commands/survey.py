@@ -19,7 +19,7 @@ from stackops.survey.site import Site
 
 EXAMPLE = """\
   stackops survey /apps /home --modulepath "$MODULEPATH" --usage /var/log/modules* -o site.db
-  lfs find /scratch --type f | stackops survey --files-from - -o scratch.db
+  stackops survey --files-from scratch-files.txt -o scratch.db
   stackops plan --survey site.db scratch.db --retire 11.8"""
 
 

@@ -150,6 +150,8 @@ _DATA = frozenset(
 )
 _IMAGES = ("sif", "simg", "sqsh", "sqfs", "squashfs", "img")
 _LEAST_BYTES = 4096
+#: Such a library is replaced together with the driver.
+_OF_THE_DRIVER = r"^libnvidia-|\.so\.[3-9][0-9]{2}\.[0-9]{2,3}(?:\.[0-9]{2})?$"
 #: Caches, copies, and what no job runs.
 _SKIPPED = frozenset(
     (".git", ".svn", ".hg", ".cache", "__pycache__", "node_modules", "CMakeFiles", ".snapshot",
@@ -174,7 +176,7 @@ def is_item_file(name: str, info: os.stat_result) -> bool:
     if not stat.S_ISREG(info.st_mode) or info.st_size < _LEAST_BYTES:
         return False
     if ".so" in name and re.search(r"\.so(?:\.[0-9.]+)?$", name):
-        return not is_by_nvidia(name)
+        return not (is_by_nvidia(name) or re.search(_OF_THE_DRIVER, name))
     return bool(info.st_mode & 0o111) or name.rpartition(".")[2] in _IMAGES
 
 
