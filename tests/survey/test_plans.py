@@ -78,6 +78,19 @@ def test_what_the_site_does_not_have_is_refused(used, words, said):
     assert (status, said in err) == (2, True)
 
 
+def test_a_planned_toolkit_can_become_the_default(site):
+    runtime = site.toolkit("12.4")
+    site.program(site.users / "md", runtime)
+    cuda = spec("cuda", "12.4.1", external=runtime.parents[1])
+    folder = made_stacks.environment(site.home / "env", [cuda])
+    site.survey()
+    words = ("-e", folder, "--gpu", "A100", "--driver", "580.82.07", "--cuda")
+    assert site.plan(*words, "13.0")["broken"] == {}
+    assert site.plan(*words, "12.9", "--default", "cuda/12.9")["broken"] == {}
+    moved = site.plan(*words, "13.0", "--default", "cuda/13.0")
+    assert moved["broken"] == {"home/md": "fail default-moved"}
+
+
 def test_with_an_environment_its_builds_go_too(site):
     runtime = site.toolkit("11.8")
     site.toolkit("12.4")

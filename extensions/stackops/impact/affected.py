@@ -253,7 +253,3 @@ class Analysis:
             and not each.toolkit
             and not ((fault := self.of_module(each)) and fault.status == "fail")
         ]
-
-    @property
-    def item_count(self) -> int:
-        return len(self._items)

@@ -160,9 +160,13 @@ class Change:
             if chosen:
                 self.defaults.update(dict.fromkeys(short_names(chosen.name), chosen))
         for short, name in wishes.moved.items():
-            release = wishes.added if name.partition("/")[0] == "cuda" else None
-            planned = Module(name, name, "", toolkit=release or "", library_path=(name,))
-            self.defaults.setdefault(short, chosen_by(name, site) or planned)
+            # The file of cuda/12.9/12.9.1 is cuda/12.9.1.
+            parts = name.split("/")
+            chosen = chosen_by(name, site) or chosen_by(f"{parts[0]}/{parts[-1]}", site)
+            if not chosen and wishes.added and parts[-1] == wishes.added:
+                chosen = Module(name, name, "", toolkit=wishes.added, library_path=(name,))
+            if chosen:
+                self.defaults.setdefault(short, chosen)
         for old in (each for each in site.modules if each.file in self.removed):
             for word in (w for w in old.default_of if "/" not in w and w not in self.defaults):
                 if new := self.successor(word, old.tree):

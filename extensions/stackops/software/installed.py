@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stackops.base.errors import StackopsError
-from stackops.binaries.span import Span
 from stackops.compat.frameworks import cuda_in
 from stackops.compat.software import Package
 from stackops.software.trees import Tree
@@ -158,13 +157,17 @@ class Environment:
         own = (each for each in self.installed.values() if each.package.installer == installer)
         return [each for each in own if not re.fullmatch(_JUDGED_BY_RELEASE, each.package.name)]
 
+    @cached_property
+    def _conda_records(self) -> dict[str, bytes]:
+        return self.tree.data(self.tree.glob(self.prefix, "conda-meta/*.json"))
+
     def _of_conda(self) -> Iterator[tuple[str, Installed]]:
         """Only a package that depends on CUDA can use it."""
         if not any(name.startswith(("cuda", "pytorch-cuda")) for name in self.installed):
             return
         for each in self._searched("conda"):
             try:
-                record = json.loads(self.tree.text(each.record) or "{}")
+                record = json.loads(self._conda_records.get(each.record) or "{}")
                 needs, files = " ".join(record.get("depends", ())), list(record.get("files", ()))
             except (ValueError, AttributeError, TypeError):
                 raise StackopsError(f"{self.tree.label(each.record)} is not conda's JSON") from None
@@ -183,8 +186,7 @@ class Environment:
         if not (self.is_conda or self.tree.is_file(f"{self.prefix}/pyvenv.cfg")):
             return
         listed = set()
-        for _, span in self.tree.contents(self.tree.glob(self.prefix, "conda-meta/*.json")):
-            text = span.peek(0, span.size) if isinstance(span, Span) else b""
+        for text in self._conda_records.values():
             listed.update(re.findall(rb'"(?:bin|lib|lib64)/([^/"]+)"', text))
         for part in ("bin", "lib", "lib64"):
             folder = self.tree.real(f"{self.prefix}/{part}")
