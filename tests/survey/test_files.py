@@ -58,6 +58,15 @@ def test_only_what_the_change_breaks_is_listed(site):
     assert any("long-gone" in note for note in plan["notes"])
 
 
+def test_what_people_use_is_not_taken_for_broken_already(site):
+    runtime = site.toolkit("12.4")
+    site.application("md/1", needs=[runtime], targets=[90])
+    site.survey()
+    assert site.plan("--retire", "12.4", *A100)["broken"] == {}
+    site.survey("--usage", site.log(("ann", "md/1", "2026-11-30")))
+    assert site.plan("--retire", "12.4", *A100)["broken"]["md/1"] == MISSING
+
+
 def test_a_binary_that_relies_on_the_default_unless_its_owner_names_the_version(site):
     old = site.toolkit("12.4")
     site.toolkit("13.0")
@@ -190,7 +199,7 @@ def test_the_same_wheel_is_read_once_unless_its_file_was_replaced(bare_site, mon
     assert site.plan(*A100, "--add-gpu", "H100")["broken"].keys() == {f"home/{e}" for e in "abc"}
 
 
-@pytest.mark.parametrize("line", ["{}\n", "{}\0", "{}\r\n", "1234 56 0   -- {}\n"])
+@pytest.mark.parametrize("line", ["{}\n", "{}\0", "{} \r\n", "1234 56 0   -- {}\n"])
 def test_a_list_of_files_gives_what_a_walk_gives(bare_site, line):
     site, home = bare_site, bare_site.users
     runtime = site.toolkit("12.4", name=None)

@@ -113,10 +113,14 @@ class Analysis:
         finding = _of_loss(loss) if loss else None
         if self._running.changes_nodes:
             finding = _worst([finding, self._on_nodes(item.profile, links.items)])
-        # What XALT has seen running finds its libraries in some way.
-        is_unlinked = links.is_broken and not self.users.of_item(item.path)
-        if finding and (
-            is_unlinked or (loss and item.profile and self._running.runs_nowhere(item.profile))
+        is_dead = links.is_broken or (
+            loss and item.profile and self._running.runs_nowhere(item.profile)
+        )
+        # What people use does run, in some way that the survey has not seen.
+        if (
+            finding
+            and is_dead
+            and not (self.users.of_item(item.path) or (module and self.users.of_module(module)))
         ):
             self.broken_before.add(item.path)
             return None, links

@@ -136,7 +136,7 @@ def _html(part: _Part) -> str:
         + "</tr>"
         for first, *rest in part.rows
     ]
-    return markup.html_table(part.headings, rows) if rows else ""
+    return markup.html_table(part.headings, rows, "request") if rows else ""
 
 
 def as_html(plan: Plan) -> str:

@@ -37,6 +37,7 @@ def paths_in(source: str) -> Iterator[str]:
             is_escaped = "%" in listed[1] and not os.path.lexists(listed[1])
             entry = unquote(listed[1], errors="surrogateescape") if is_escaped else listed[1]
         if "\0" not in entry:
+            entry = entry if entry == entry.strip() or os.path.lexists(entry) else entry.strip()
             path = os.path.join(here, entry.rstrip("/"))
             exists = exists or os.path.isfile(path)
             yield path

@@ -165,7 +165,7 @@ class Lines:
         dated = _DATE.match(line)
         day = _day_named(dated[1], written) if dated else ""
         if "XALT_LOGGING" in line:
-            return self._of_xalt(line.partition("XALT_LOGGING")[2].rstrip("\n"), day)
+            return self._of_xalt(line.partition("XALT_LOGGING")[2].rstrip(), day)
         repeated = "message repeated" in line and _REPEATED.search(line)
         count = int(repeated[1]) if repeated else 1
         if "user=" in line and not line.startswith("{"):
