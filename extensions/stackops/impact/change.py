@@ -63,6 +63,13 @@ def chosen_by(word: str, site: Site) -> Module | None:
     )
 
 
+def _planned(name: str, release: str) -> Module:
+    """A toolkit that is not installed yet. Its name stands for its directories."""
+    return Module(
+        name, name, "", toolkit=release, prefix=name, folders=(name,), library_path=(name,)
+    )
+
+
 class Change:
     def __init__(self, site: Site, wishes: Wishes) -> None:
         self._site, self._wishes = site, wishes
@@ -108,7 +115,7 @@ class Change:
             going += modules
             for path in () if word in wishes.known else toolkits:
                 self.folders[path] = f"CUDA {site.toolkits[path].cuda}"
-        going += (m for m in site.modules if m.folders and self._of_a_build(m.folders[0]))
+        going += (m for m in site.modules if m.folders and all(map(self._of_a_build, m.folders)))
         self.removed = {each.file for each in going}
         staying = [each for each in site.modules if each.file not in self.removed]
         for each in going:
@@ -164,7 +171,7 @@ class Change:
             parts = name.split("/")
             chosen = chosen_by(name, site) or chosen_by(f"{parts[0]}/{parts[-1]}", site)
             if not chosen and wishes.added and parts[-1] == wishes.added:
-                chosen = Module(name, name, "", toolkit=wishes.added, library_path=(name,))
+                chosen = _planned(name, wishes.added)
             if chosen:
                 self.defaults.setdefault(short, chosen)
         for old in (each for each in site.modules if each.file in self.removed):

@@ -44,7 +44,7 @@ class Linking:
         modules = [each for each in site.modules if not each.problem]
         toolkits = [each for each in modules if each.toolkit]
         planned = [each for each in change.defaults.values() if each.toolkit and not each.tree]
-        self._toolkit_of = {f: each for each in (*toolkits, *planned) for f in each.library_path}
+        self._toolkit_of = {f: each for each in (*toolkits, *planned) for f in each.folders}
         self._toolkits, self._planned = toolkits, planned
         self._offering: dict[str, list[Module]] = {}
         for each in (each for each in modules if not each.toolkit):
@@ -70,15 +70,8 @@ class Linking:
             if folder in files:
                 return files[folder]
             toolkit = self._toolkit_of.get(folder)
-            is_unseen = (
-                toolkit and toolkit.prefix not in self._site.toolkits and not files.get(folder)
-            )
-            if (
-                toolkit
-                and is_unseen
-                and toolkit.files_read is None
-                and self._is_of_release(name, toolkit.toolkit)
-            ):
+            is_unseen = toolkit and toolkit.files_read is None
+            if toolkit and is_unseen and self._is_of_release(name, toolkit.toolkit):
                 return f"{folder}/{name}"
         return None
 
@@ -118,8 +111,8 @@ class Linking:
         return None
 
     def _release_at(self, path: str) -> str:
-        folders = (f for f in self._toolkit_of if path.startswith(self._toolkit_of[f].prefix or f))
-        return next((self._toolkit_of[folder].toolkit for folder in folders), "")
+        own = (m for m in self._toolkit_of.values() if path.startswith(f"{m.prefix}/"))
+        return next((each.toolkit for each in own), "")
 
     def _loss(self, need: Need, was: str, after: Sequence[str], cuda: str | None) -> Loss | None:
         name, gone = need.name, self._change.gone
@@ -129,10 +122,9 @@ class Linking:
             path = was if need.places else ""
             return Loss(name, gone(was) or os.path.dirname(was), path, instead=self._staying(name))
         if now != was and cuda and (new := self._release_at(now)):
-            is_lower = not versions.at_least(new, cuda) and versions.at_least(
-                self._release_at(was) or "0", cuda
-            )
-            return Loss(name, gone(was) or os.path.dirname(was), older=new) if is_lower else None
+            had_enough = versions.at_least(self._release_at(was) or "0", cuda)
+            if had_enough and not versions.at_least(new, cuda):
+                return Loss(name, gone(was) or os.path.dirname(was), older=new)
         return None
 
     def _steps(

@@ -10,8 +10,9 @@ from stackops.compat import impact_rules, survey_rules
 from stackops.compat.facts import Facts
 from stackops.compat.finding import Finding
 from stackops.compat.node import Node
-from stackops.impact.affected import Affected, Analysis
+from stackops.impact.affected import Affected, affected_by
 from stackops.impact.change import Change, Wishes
+from stackops.impact.faults import Faults
 from stackops.impact.running import Running
 from stackops.survey.records import MODULE, PROGRAM
 from stackops.survey.site import Period, Site
@@ -27,9 +28,7 @@ class Impact(NamedTuple):
     period: Period | None
 
 
-def _safe(
-    site: Site, change: Change, analysis: Analysis, found: Sequence[Affected]
-) -> Iterator[str]:
+def _safe(site: Site, change: Change, faults: Faults, found: Sequence[Affected]) -> Iterator[str]:
     of_loads = site.period(MODULE)
     if period := of_loads or site.period(PROGRAM):
         # A log may leave out the modules that were loaded for another.
@@ -50,15 +49,15 @@ def _safe(
         if idle:
             names = some(idle, 12)
             yield f"Nobody {did} these affected modules {period_text(period)}{but}: {names}."
-    touched = {each.subject for each in found} | analysis.broken_before
+    touched = {each.subject for each in found} | faults.broken_before
     whole = sum(1 for path in site.items if path not in touched and not change.gone(path))
     if whole:
         yield f"It does no harm to the other GPU binaries, environments and images ({whole:,})."
 
 
-def _notes(site: Site, change: Change, analysis: Analysis) -> Iterator[str]:
+def _notes(site: Site, change: Change, faults: Faults) -> Iterator[str]:
     yield from change.notes
-    if broken := sorted(analysis.broken_before):
+    if broken := sorted(faults.broken_before):
         yield f"These are left out, as they cannot run even now: {some(broken, 3)}."
     days = sorted(
         filter(None, (e.get(f"{k}_date") for e in site.databases for k in ("paths", "modules")))
@@ -75,15 +74,15 @@ def _notes(site: Site, change: Change, analysis: Analysis) -> Iterator[str]:
         yield "The survey has no usage logs, so it does not know who loads a module."
 
 
-def _gaps(site: Site, analysis: Analysis) -> Iterator[Finding]:
+def _gaps(site: Site, faults: Faults) -> Iterator[Finding]:
     yield from (survey_rules.unfinished(str(path)) for path in site.unfinished())
     if unread := site.unread():
         yield survey_rules.not_read(unread, in_a_plan=True)
     if trees := sorted(set(site.listed("trees_left_out")) - set(site.listed("modulepath"))):
         yield survey_rules.trees_left_out(trees, in_a_plan=True)
-    if doubtful := analysis.doubtful():
+    if doubtful := faults.doubtful():
         yield survey_rules.may_break(doubtful)
-    if unchecked := analysis.unchecked():
+    if unchecked := faults.unchecked():
         yield survey_rules.files_absent(unchecked, in_a_plan=True)
 
 
@@ -91,8 +90,8 @@ def impact_of(
     site: Site, wishes: Wishes, before: Sequence[Node], after: Sequence[Node], facts: Facts
 ) -> Impact:
     change, running = Change(site, wishes), Running(before, after, facts)
-    analysis = Analysis(site, change, running, facts)
-    found = analysis.affected()
+    faults = Faults(site, change, running, facts)
+    found = affected_by(faults)
     defaults = {each.name: each.toolkit for each in change.defaults.values() if each.toolkit}
     findings = [
         impact_rules.unfit_default(name, fault)
@@ -101,8 +100,8 @@ def impact_of(
     ]
     return Impact(
         found,
-        [*findings, *_gaps(site, analysis)],
-        list(_safe(site, change, analysis, found)),
-        list(_notes(site, change, analysis)),
+        [*findings, *_gaps(site, faults)],
+        list(_safe(site, change, faults, found)),
+        list(_notes(site, change, faults)),
         site.period(MODULE, PROGRAM),
     )

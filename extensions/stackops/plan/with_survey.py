@@ -16,6 +16,7 @@ from stackops.impact.outcome import impact_of
 from stackops.impact.users import Users, summed
 from stackops.plan.plan import Plan, Request
 from stackops.survey import profiles
+from stackops.survey.records import SHARED
 from stackops.survey.site import Site
 
 
@@ -56,7 +57,11 @@ def add_impact(
         request.retire,
         request.defaults,
         known=plan.understood,
-        leaving={os.path.realpath(b.prefix): b.label for b in leaving if b and b.prefix},
+        leaving={
+            os.path.realpath(b.prefix): b.label
+            for b in leaving
+            if b and b.prefix and b.prefix not in SHARED
+        },
         lost_modules=plan.modules.lost,
         moved={each["name"]: each["after"] for each in plan.modules.defaults},
         added=change.cuda if change.adds_toolkit else None,

@@ -62,7 +62,14 @@ class Contents:
         asks = any(toolkits.is_named_like_one(c.word) for r in module.requires for c in r.choices)
         toolkit = toolkits.of_module(module.name, module.sets, Tree(), self._items.facts)
         if toolkit and not (asks or module.with_toolkit):
-            return module._replace(toolkit=toolkit[0], prefix=toolkit[1], folders=tuple(own))
+            release, prefix = toolkit
+            self._items.note_path(prefix)
+            return module._replace(
+                toolkit=release,
+                prefix=prefix,
+                folders=tuple(own),
+                files_read=0 if os.path.isdir(prefix) else None,
+            )
         # With run paths, a module need not name its libraries.
         prefixes = (os.path.dirname(each) for each in own if each.endswith("/bin"))
         beside = (f"{each}/{name}" for each in prefixes for name in ("lib", "lib64", "libexec"))

@@ -11,6 +11,8 @@ GPU_KINDS = ("binary", "venv", "conda", "image")
 #: A CUDA toolkit; a binary with no CUDA that may get some through a module's library; and a
 #: directory or a file that could not be read.
 TOOLKIT, OTHER, UNREAD = "toolkit", "other", "unread"
+#: These are the prefix of no one package, and never go away with one.
+SHARED = ("/", "/usr", "/usr/local")
 #: What a log says was used.
 MODULE, PROGRAM = "module", "program"
 #: The start of the problem of a module that needs one which does not exist.

@@ -74,11 +74,7 @@ def _findings(site: Site) -> Iterator[Finding]:
         yield survey_rules.modules_fail(
             "each has another reason, which `--format json` gives", rest
         )
-    if absent := [
-        each.name
-        for each in site.modules
-        if each.folders and each.files_read is None and not each.toolkit
-    ]:
+    if absent := [each.name for each in site.modules if each.folders and each.files_read is None]:
         yield survey_rules.files_absent(absent)
     if trees := site.listed("trees_left_out"):
         yield survey_rules.trees_left_out(trees)

@@ -83,7 +83,7 @@ def _modules(database: Database, request: Request, facts: Facts) -> None:
                     evaluator.trees[module.tree].variables if module.after else program.start
                 )
                 words = short_names(module.name)
-                own = (e for e in words if evaluator.shown(variables, e)[0] == module.file)
+                own = (e for e in words if evaluator.loader.shown(variables, e)[0] == module.file)
                 modules[place] = module._replace(default_of=tuple(own))
                 database.checkpoint(f"asking for the default of {module.name}")
     contents.list_libraries({folder for each in modules for folder in each.library_path})

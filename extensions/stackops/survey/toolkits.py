@@ -10,12 +10,12 @@ from stackops.compat import versions
 from stackops.compat.facts import Facts
 from stackops.software import libraries
 from stackops.software.trees import Tree
+from stackops.survey.records import SHARED
 
 HOME_VARIABLES = (
     *("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_DIR", "CUDADIR", "CUDA_INSTALL_PATH"),
     *("CUDATOOLKIT_HOME", "CUDA_TOOLKIT_ROOT_DIR", "EBROOTCUDA", "EBROOTCUDACORE"),
 )
-_SHARED = ("/", "/usr", "/usr/local")
 _RELEASE = r"([0-9]{1,2}\.[0-9](?:\.[0-9]{1,3})?)(?![0-9])"
 _WORD = r"(?i)(?:^|/)(?:nvidia[-_/])?cuda(?:[-_]?(?:toolkit|core))?"
 #: Cray's modules have the release of the HPC SDK first, as in cudatoolkit/23.9_12.2.
@@ -45,7 +45,7 @@ def _of_runtime(tree: Tree, prefix: str, facts: Facts) -> str | None:
 
 def at(tree: Tree, prefix: str, facts: Facts) -> str | None:
     """The release, if a toolkit is installed here. What only bundles CUDA's libraries is none."""
-    if prefix in _SHARED or tree.real(f"{prefix}/conda-meta"):
+    if prefix in SHARED or tree.real(f"{prefix}/conda-meta"):
         return None
     has_nvcc = tree.is_file(f"{prefix}/bin/nvcc")
     return _stated_in(tree, prefix) or (_of_runtime(tree, prefix, facts) if has_nvcc else None)
@@ -67,7 +67,7 @@ def of_module(
     for prefix in dict.fromkeys([*homes, *map(os.path.dirname, folders)]):
         real = os.path.realpath(prefix)
         is_all = all(f"{os.path.realpath(each)}/".startswith(f"{real}/") for each in folders)
-        if not (is_named or is_all) or real in _SHARED:
+        if not (is_named or is_all) or real in SHARED:
             continue
         by_path = re.search(_NAMED, prefix)
         stated = by_name or (by_path if is_named or (prefix in homes and folders) else None)
