@@ -89,6 +89,8 @@ def test_a_planned_toolkit_can_become_the_default(site):
     assert site.plan(*words, "12.9", "--default", "cuda/12.9")["broken"] == {}
     moved = site.plan(*words, "13.0", "--default", "cuda/13.0")
     assert moved["broken"] == {"home/md": "fail default-moved"}
+    on_v100 = [word if word != "A100" else "V100" for word in words]
+    assert site.plan(*on_v100, "13.0", "--default", "cuda/13.0")["steps"][0]["action"] == "blocked"
 
 
 def test_with_an_environment_its_builds_go_too(site):

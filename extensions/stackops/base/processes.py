@@ -191,6 +191,11 @@ def run(
         )
 
 
+def variables_in(listing: str) -> dict[str, str]:
+    """From the output of `env -0`."""
+    return dict(line.partition("=")[::2] for line in listing.split("\0") if line)
+
+
 def output_of(command: Command, seconds: float) -> str:
     """All that a program prints, or nothing if it cannot be started or does not end in time."""
     try:

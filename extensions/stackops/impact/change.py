@@ -10,7 +10,8 @@ from functools import cache
 from stackops.base.errors import StackopsError, unknown_value
 from stackops.base.messages import some
 from stackops.compat import versions
-from stackops.survey.records import Module, short_names
+from stackops.modules.tree import folders_of
+from stackops.survey.records import Module
 from stackops.survey.site import Site
 
 
@@ -165,7 +166,7 @@ class Change:
             if chosen and chosen.problem:
                 raise StackopsError(f"{chosen.name} does not load: {chosen.problem}")
             if chosen:
-                self.defaults.update(dict.fromkeys(short_names(chosen.name), chosen))
+                self.defaults.update(dict.fromkeys(folders_of(chosen.name), chosen))
         for short, name in wishes.moved.items():
             # The file of cuda/12.9/12.9.1 is cuda/12.9.1.
             parts = name.split("/")

@@ -34,4 +34,4 @@ def variables_with(names: Sequence[str]) -> dict[str, str]:
     if done.returncode:
         reason = " ".join(done.stderr.split())[:400] or "it gave no reason"
         raise StackopsError(f"`module load {' '.join(names)}` fails: {reason}")
-    return dict(line.partition("=")[::2] for line in done.stdout.split("\0"))
+    return processes.variables_in(done.stdout)

@@ -8,17 +8,13 @@ from pathlib import Path
 
 from stackops.base import files
 from stackops.base.messages import some, warn
-from stackops.modules.tree import Tree
+from stackops.modules.tree import Tree, choices_of
 
 
 def keep_builds(root: Path, trees: Iterable[Tree]) -> None:
     """Protect the Spack builds of these trees, and no others."""
     builds = {
-        choice["hash"]: choice
-        for tree in trees
-        for module in tree["modules"].values()
-        for choice in module["builds"]
-        if choice["hash"]
+        choice["hash"]: choice for tree in trees for choice in choices_of(tree) if choice["hash"]
     }
     folder = root / "kept"
     if not builds and not folder.exists():

@@ -16,7 +16,7 @@ from stackops.base.errors import DiskFull, StackopsError
 from stackops.base.messages import warn
 from stackops.modules import generations
 from stackops.modules.entry import Entry
-from stackops.modules.tree import Tree, folders_of
+from stackops.modules.tree import Tree, choices_of, folders_of
 
 _FORMAT = stored.Format(
     "module-links", "a list of links", "links", "Remove that file, and the links that it lists."
@@ -38,10 +38,6 @@ def _wanted(tree: Tree, apps: Path) -> dict[str, str]:
         str(apps / (f"{path}/plain" if path in folders else path)): prefix
         for path, prefix in prefixes.items()
     }
-
-
-def _prefixes(tree: Tree) -> set[str]:
-    return {c["prefix"] or "" for module in tree["modules"].values() for c in module["builds"]}
 
 
 def _is_below(path: str, folder: str) -> bool:
@@ -162,7 +158,8 @@ class Ledger:
             self.folders.remove(folder)
 
     def _to_make(self, wanted: dict[str, str], tree: Tree, apps: Path) -> Iterator[tuple[str, str]]:
-        builds = {prefix for prefix in _prefixes(tree) if not _is_below(str(apps), prefix)}
+        prefixes = (choice["prefix"] or "" for choice in choices_of(tree))
+        builds = {prefix for prefix in prefixes if not _is_below(str(apps), prefix)}
         for link, prefix in wanted.items():
             parents = [each for each in folders_of(link) if len(each) > len(str(apps))]
             if self.made(link):

@@ -11,11 +11,7 @@ from pathlib import Path
 from stackops.base.errors import StackopsError
 from stackops.base.messages import refuse_all, warn
 from stackops.modules import tcl
-from stackops.modules.tree import Choice, Tree
-
-
-def _choices(tree: Tree) -> Iterator[Choice]:
-    return (choice for module in tree["modules"].values() for choice in module["builds"])
+from stackops.modules.tree import Choice, Tree, choices_of
 
 
 def _faults(choice: Choice) -> Iterator[str]:
@@ -39,7 +35,7 @@ def check_builds(tree: Tree, summary: str, live: Tree | None = None) -> None:
     """A fault that the `live` tree has too is no reason to stay with it."""
 
     def faults(of: Tree) -> list[str]:
-        return [f"{each['label']}: {fault}" for each in _choices(of) for fault in _faults(each)]
+        return [f"{each['label']}: {fault}" for each in choices_of(of) for fault in _faults(each)]
 
     own = faults(tree)
     already = faults(live) if live and own else []
@@ -77,7 +73,7 @@ def warn_of_limits(tree: Tree, root: Path) -> None:
         warn(f"Lmod cannot use {root}: its MODULEPATH allows no spaces and no non-ASCII letters")
     if "$" in str(root):
         warn(f"Environment Modules cannot use {root}: it reads $ in MODULEPATH as a variable")
-    prefixes = dict.fromkeys(filter(os.path.isdir, (c["prefix"] or "" for c in _choices(tree))))
+    prefixes = dict.fromkeys(filter(os.path.isdir, (c["prefix"] or "" for c in choices_of(tree))))
     for prefix in prefixes:
         if programs := tcl.tcsh_trouble(prefix):
             warn(f"tcsh under {programs} cannot load the prefix {prefix}")

@@ -28,7 +28,7 @@ from stackops.modules.generations import Generation
 from stackops.modules.keep import keep_builds
 from stackops.modules.links import Ledger
 from stackops.modules.naming import make_tree
-from stackops.modules.tree import Tree, empty_tree, file_of, folders_of, is_by_spack
+from stackops.modules.tree import Tree, choices_of, empty_tree, file_of, folders_of, is_by_spack
 from stackops.site.module_rules import Rules
 
 #: Stands for the time before the first publish. Its tree only unloads what was loaded since.
@@ -222,8 +222,5 @@ def _holds_only(root: Path, number: int, texts: dict[str, str]) -> bool:
 
 def _same_paths(old: Tree, new: Tree) -> bool:
     """Whether the trees agree in what no modulefile shows: the links and the hashes."""
-    before, after = (
-        [(c["path"], c["hash"]) for module in tree["modules"].values() for c in module["builds"]]
-        for tree in (old, new)
-    )
+    before, after = ([(c["path"], c["hash"]) for c in choices_of(tree)] for tree in (old, new))
     return before == after and old["deprecated"] == new["deprecated"]

@@ -15,7 +15,7 @@ from stackops.compat.judge import judge
 from stackops.compat.node import Node
 from stackops.compat.roles import TOOLKIT
 from stackops.compat.stack import Stack
-from stackops.modules.tree import Tree, is_by_spack
+from stackops.modules.tree import Tree, choices_of, is_by_spack
 from stackops.report import grouping
 from stackops.stack import spec_text
 
@@ -72,7 +72,7 @@ def _releases(tree: Tree) -> list[str]:
     if not is_by_spack(tree):
         return list(_toolkits(tree).values())
     # A site need not publish the toolkit that its builds use.
-    used = {cuda for m in tree["modules"].values() for c in m["builds"] for cuda in c["cuda"]}
+    used = {cuda for c in choices_of(tree) for cuda in c["cuda"]}
     return sorted(used, key=versions.key)
 
 

@@ -91,6 +91,10 @@ def is_by_spack(tree: Tree) -> bool:
     return "withdrawn_files" in tree
 
 
+def choices_of(tree: Tree) -> list[Choice]:
+    return [choice for module in tree["modules"].values() for choice in module["builds"]]
+
+
 def placements(tree: Tree) -> list[tuple[str, Placement]]:
     """Of the files that Spack wrote, each with its module's name."""
     choices = ((name, c) for name, module in tree["modules"].items() for c in module["builds"])
@@ -105,8 +109,7 @@ def whereabouts(placed: Placement) -> str:
 
 def published_suffixes(tree: Tree) -> dict[str, str]:
     """By the hash or the prefix of each build."""
-    choices = (choice for module in tree["modules"].values() for choice in module["builds"])
-    return {c["hash"] or c["prefix"] or "?": c.get("suffix", "") for c in choices}
+    return {c["hash"] or c["prefix"] or "?": c.get("suffix", "") for c in choices_of(tree)}
 
 
 def name_key(name: str) -> list[tuple[str, versions.Key]]:

@@ -39,10 +39,6 @@ def module_programs() -> dict[str, str]:
     return {name: path for name, path in places.items() if path and os.access(path, os.X_OK)}
 
 
-def _variables(listing: str) -> dict[str, str]:
-    return dict(line.partition("=")[::2] for line in listing.split("\0"))
-
-
 class _Trial(NamedTuple):
     names: list[str]
     modulepath: str
@@ -60,7 +56,7 @@ def _fault(program: str, variables: dict[str, str], trial: _Trial) -> str | None
         return f"it did not end within {_SECONDS} s"
     if done.returncode:
         return " ".join(done.stderr.split())[:400] or "it failed without a message"
-    loaded, purged = map(_variables, done.stdout.split("\0\0", 1))
+    loaded, purged = map(processes.variables_in, done.stdout.split("\0\0", 1))
     if trial.file and trial.file not in loaded.get("_LMFILES_", "").split(":"):
         return "it gives another build of one of these modules, so users cannot reach this one"
     for action, variable, value, separator in trial.changes:

@@ -56,7 +56,8 @@ def add_impact(
     wishes = Wishes(
         request.retire,
         request.defaults,
-        known=plan.understood,
+        # A plan that is refused has not looked at the modules that it would add.
+        known=[*plan.understood, *(request.defaults if plan.blocked else ())],
         leaving={
             os.path.realpath(b.prefix): b.label
             for b in leaving

@@ -157,10 +157,7 @@ class ModuleProgram:
 
     def load(self, variables: Variables, name: str, first: Sequence[str] = ()) -> Loaded:
         done = self._run(_LOAD, [self.path, name, *first], variables)
-        before, after = (
-            dict(line.partition("=")[::2] for line in listing.split("\0") if line)
-            for listing in done.stdout.partition("\0\0")[::2]
-        )
+        before, after = map(processes.variables_in, done.stdout.partition("\0\0")[::2])
         text = f"it did not end within {self._seconds:g} s" if done.timed_out else done.stderr
         return Loaded(before, after, text, done.timed_out)
 

@@ -119,9 +119,3 @@ class Module(NamedTuple):
         ]
         fields.update({k: tuple(v) for k, v in fields.items() if type(v) is list})
         return cls(**fields)
-
-
-def short_names(name: str) -> list[str]:
-    """`cuda` and `cuda/12.4` for cuda/12.4/gcc."""
-    parts = name.split("/")
-    return ["/".join(parts[:count]) for count in range(1, len(parts))]

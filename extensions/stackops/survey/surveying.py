@@ -56,11 +56,11 @@ def _paths(database: Database, request: Request, facts: Facts) -> None:
 def _modules(database: Database, request: Request, facts: Facts) -> None:
     import tempfile
 
+    from stackops.modules.tree import folders_of
     from stackops.software.programs import is_cudas
     from stackops.survey.module_files import Contents
     from stackops.survey.module_program import ModuleProgram
     from stackops.survey.module_trees import Evaluator, files_below
-    from stackops.survey.records import short_names
 
     # Users enter a hierarchy through its Core.
     entrances = (f"{e}/Core" if os.path.isdir(f"{e}/Core") else e for e in request.modulepath)
@@ -82,7 +82,7 @@ def _modules(database: Database, request: Request, facts: Facts) -> None:
                 variables = (
                     evaluator.trees[module.tree].variables if module.after else program.start
                 )
-                words = short_names(module.name)
+                words = folders_of(module.name)
                 own = (e for e in words if evaluator.loader.shown(variables, e)[0] == module.file)
                 modules[place] = module._replace(default_of=tuple(own))
                 database.checkpoint(f"asking for the default of {module.name}")
