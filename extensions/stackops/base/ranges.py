@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from stackops.base.errors import StackopsError
 
 MAX_NODES = 200_000
+#: The pattern of one host's name.
+HOST = r"[A-Za-z0-9][\w.-]{0,252}"
 
 _NUMBERED = re.compile(r"([\w.-]*?)([0-9]{1,9})([A-Za-z_.-]*)", re.ASCII)
 _SPAN = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from stackops.base.accounts import own_name
 from stackops.fleet.job import Script
 from stackops.fleet.scheduler import (
     BadRequest,
@@ -19,7 +20,6 @@ from stackops.fleet.scheduler import (
     Scheduler,
     SchedulerError,
     option_values,
-    user,
 )
 
 _CLOSED = {
@@ -166,7 +166,7 @@ class Pbs(Scheduler):
         return states
 
     def own_jobs(self) -> list[str]:
-        return self.call(["qselect", "-u", user(), "-N", self.job_name]).split()
+        return self.call(["qselect", "-u", own_name(), "-N", self.job_name]).split()
 
     def cancel(self, ids: Sequence[str]) -> None:
         self.call(["qdel", *ids], harmless=f"{_GONE}|Request invalid for state of job")

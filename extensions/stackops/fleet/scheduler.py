@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pwd
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -51,13 +50,6 @@ class HostState:
 class JobState:
     phase: Literal["waiting", "running", "stuck", "ended"]
     reason: str = ""
-
-
-def user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())
 
 
 def option_values(options: Sequence[str], *flags: str) -> Iterator[str]:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import ClassVar
 from xml.etree import ElementTree
 
+from stackops.base.accounts import own_name
 from stackops.fleet.job import Script
 from stackops.fleet.scheduler import (
     BadRequest,
@@ -19,7 +20,6 @@ from stackops.fleet.scheduler import (
     Scheduler,
     SchedulerError,
     option_values,
-    user,
 )
 
 # Queue states that do not pass by themselves. Alarms and subordination do: those hosts are busy.
@@ -100,7 +100,7 @@ class GridEngine(Scheduler):
 
     def jobs(self, ids: Sequence[str]) -> dict[str, JobState]:
         states = {}
-        for job in self._xml("qstat", "-u", user(), "-s", "prs").iter("job_list"):
+        for job in self._xml("qstat", "-u", own_name(), "-s", "prs").iter("job_list"):
             if job.findtext("JB_name") != self.job_name:
                 continue
             letters = job.findtext("state", "")

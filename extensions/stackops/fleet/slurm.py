@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from stackops.base.accounts import own_name
 from stackops.fleet.job import Script
 from stackops.fleet.scheduler import (
     BadRequest,
@@ -18,7 +19,6 @@ from stackops.fleet.scheduler import (
     Scheduler,
     SchedulerError,
     option_values,
-    user,
 )
 
 _CLOSED = {
@@ -122,7 +122,7 @@ class Slurm(Scheduler):
 
     def jobs(self, ids: Sequence[str]) -> dict[str, JobState]:
         listing = ["squeue", "--noheader", "--all", "--states=all", "--format=%i|%T|%r"]
-        own = [f"--user={user()}", f"--name={self.job_name}", *self._clusters()]
+        own = [f"--user={own_name()}", f"--name={self.job_name}", *self._clusters()]
         states = {}
         for line in self.call([*listing, *own]).splitlines():
             if len(fields := line.strip().split("|", 2)) < 3:

@@ -9,16 +9,16 @@ from functools import lru_cache
 
 from stackops.base import ranges
 from stackops.base.errors import StackopsError
+from stackops.base.ranges import HOST
 from stackops.nodes import collector
 
-_HOST = r"[A-Za-z0-9][\w.-]{0,252}"
 _RANGE = r"[A-Za-z0-9][\w.,\[\]/-]{0,20000}"
 _QUOTE = r"[> \t]{0,16}"
 _RULE = _QUOTE + "-{10,30} {0,8}"
 _BLOCK = rf"(?m)^{_RULE}\n{_QUOTE}({_RANGE})(?: \([0-9]{{1,9}}\))? {{0,8}}\n{_RULE}$"
-_COMPLAINT = rf"(?m)^{_QUOTE}(?:clush|pdsh@{_HOST}): ({_RANGE})(?: \([0-9]+\))?: (.{{1,200}})$"
+_COMPLAINT = rf"(?m)^{_QUOTE}(?:clush|pdsh@{HOST}): ({_RANGE})(?: \([0-9]+\))?: (.{{1,200}})$"
 _SSH_FAILED = (
-    rf"(?m)^{_QUOTE}(ssh: (?:connect to host|Could not resolve hostname) ({_HOST}).{{0,200}})"
+    rf"(?m)^{_QUOTE}(ssh: (?:connect to host|Could not resolve hostname) ({HOST}).{{0,200}})"
 )
 _GPU_OUTPUT = (
     rf"(?m)^{_QUOTE}({_RANGE}): (?:\| NVIDIA-SMI |GPU 0: |=+NVSMI LOG|<nvidia_smi_log>"

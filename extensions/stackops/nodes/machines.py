@@ -8,21 +8,21 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stackops.base.errors import StackopsError
+from stackops.base.ranges import HOST
 from stackops.compat.facts import Facts
 from stackops.compat.node import Sign, Symptom
 from stackops.nodes import collector, parse, sightings
 from stackops.nodes.evidence import Evidence, Sighting, Trust
 
-_HOST = r"[A-Za-z0-9][\w.-]{0,252}"
 _PROMPT = (
     r"(?m)^[> \t`]{0,16}(?:\([^)\n]{1,60}\) ){0,3}(?:[\w.-]{1,20}> )?\[?[\w.$-]{1,64}@"
-    rf"({_HOST})(?:[ :][^\n$#%]{{0,300}}?)?\]? ?[$#%](?: (.*))?$"
+    rf"({HOST})(?:[ :][^\n$#%]{{0,300}}?)?\]? ?[$#%](?: (.*))?$"
 )
-_SSH = rf"(?:sudo )?(?:ssh|rsh) (?:[\w.-]{{1,64}}@)?({_HOST}) \S"
+_SSH = rf"(?:sudo )?(?:ssh|rsh) (?:[\w.-]{{1,64}}@)?({HOST}) \S"
 _RUNS_ELSEWHERE = r"\b(?:ssh|rsh|srun|qrsh|pbsdsh|kubectl|mpirun|ansible|for|cat)\b"
 _PRINTS_AGAIN = r" -l|--loop|\bwatch |;|&&"
 _REBOOT = r"(?m)[$#] (?:sudo )?(?:systemctl )?reboot[ \t]*$"
-_SYSLOG = rf"(?m)^.{{0,40}}[0-9]:[0-9]{{2}}\S{{0,16}} ({_HOST}) kernel: .*(?:NVRM|SXid).*\n?"
+_SYSLOG = rf"(?m)^.{{0,40}}[0-9]:[0-9]{{2}}\S{{0,16}} ({HOST}) kernel: .*(?:NVRM|SXid).*\n?"
 #: Where the output of a command starts, by its kind. A node has each kind once.
 _STARTS = {
     "banner": r"NVIDIA-SMI [0-9]",

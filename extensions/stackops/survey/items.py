@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import pwd
 import stat
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Literal
 
 from stackops import __version__
+from stackops.base.accounts import user_name
 from stackops.compat.facts import Facts
 from stackops.survey.database import Database
 from stackops.survey.records import UNREAD, Reading
@@ -20,14 +20,6 @@ if TYPE_CHECKING:
     from stackops.survey.inspecting import Inspector
 
 Part = Literal["paths", "modules"]
-
-
-@cache
-def user_name(number: int) -> str:
-    try:
-        return pwd.getpwuid(number).pw_name
-    except KeyError:
-        return str(number)
 
 
 def digest(text: str) -> int:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from stackops.survey.items import Items, digest, stamp_of, user_name
+from stackops.base.accounts import user_name
+from stackops.survey.items import Items, digest, stamp_of
 from stackops.survey.module_loads import Loader, text_of
 from stackops.survey.module_program import ModuleProgram
 from stackops.survey.records import LACKS, Module
