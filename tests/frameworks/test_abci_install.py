@@ -70,7 +70,8 @@ def test_abci_builds_all_that_it_has_sources_for():
         output = done.stdout + done.stderr
         assert "Traceback" not in output
         assert re.search(r"^\[x\] .*^\[\+\] \w+ glog@", output, re.MULTILINE | re.DOTALL), output
-        assert "stackops mirror add R-3.5.0.tar.gz" in output
+        # A toolkit needs no headers of the system, so every host gets as far as its download.
+        assert "stackops mirror add cuda_9.2.88_396.26_linux" in output
         installed = abci.spack("find", "--format", "{name}@{version}").stdout.split()
         assert set(AVAILABLE) <= set(installed), output
         assert not {"r@3.5.0", "caffe@1.0.0", "openmpi@2.1.3"} & set(installed)
