@@ -49,7 +49,9 @@ def _ordinary(top: Path, count: int) -> None:
         folder = f"{top}/user{number % 100}/project{number // 3000}/run{number}"
         os.makedirs(folder)
         for each in range(FOLDER):
-            os.mknod(f"{folder}/f{each}{ENDINGS[(number + each) % len(ENDINGS)]}")
+            # A repeat looks again at a file that is large enough to be a program.
+            with open(f"{folder}/f{each}{ENDINGS[(number + each) % len(ENDINGS)]}", "xb") as file:
+                file.truncate(8192)
 
 
 def _log(path: Path) -> None:
@@ -65,7 +67,6 @@ def _log(path: Path) -> None:
 
 
 def _of_walk(site: Site) -> Iterator[Ratio]:
-
     wheels = tools.installed_wheels("audit-torch", "torch==2.14.1", "torchvision==0.29.1")
     for number in range(VENVS):
         venv = site.users / f"user{number}/venv"
@@ -117,7 +118,6 @@ def _of_plan(site: Site) -> Iterator[Ratio]:
 
 
 def measure() -> Iterator[Ratio]:
-
     program = module_programs.program("em")
     os.environ[program.variable] = str(program.command)
     for parts in ([_of_plan], [_of_walk, _of_memory]):

@@ -182,6 +182,31 @@ def test_a_repeat_reads_only_what_has_changed(bare_site, reads):
     assert site.plan("--retire", "12.9")["broken"].keys() == {"home/a/md"}
 
 
+@pytest.mark.parametrize("before", ["not executable", "a script", "still being written"])
+def test_a_repeat_sees_a_file_become_a_program_in_an_unchanged_directory(
+    bare_site, monkeypatch, before
+):
+    site = bare_site
+    runtime = site.toolkit("12.4", name=None)
+    built = site.program(site.home / "built/md", runtime, rpath=runtime.parent).read_bytes()
+    content, mode = {
+        "not executable": (built, 0o644),
+        "a script": (b"#!/bin/sh\n", 0o755),
+        "still being written": (b"", 0o755),
+    }[before]
+    program = write(site.users / "a/md", "")
+    program.write_bytes(content)
+    program.chmod(mode)
+    monkeypatch.setattr(walking, "_SETTLED_SECONDS", -1)
+    site.survey()
+    assert not site.plan("--retire", "12.4")["broken"]
+
+    program.write_bytes(built)
+    program.chmod(0o755)
+    site.survey()
+    assert site.plan("--retire", "12.4")["broken"].keys() == {"home/a/md"}
+
+
 def test_the_same_wheel_is_read_once_unless_its_file_was_replaced(bare_site, monkeypatch):
     site = bare_site
     built = {n: library(site.home / f"{n}/_C.so", container(sass(n))) for n in (80, 90)}

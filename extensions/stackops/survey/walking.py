@@ -17,137 +17,17 @@ from stackops.survey.records import TOOLKIT
 
 #: A file with one of these endings is no program, so it costs no call at all.
 _DATA = frozenset(
-    [
-        "a",
-        "o",
-        "mod",
-        "d",
-        "c",
-        "cc",
-        "cpp",
-        "cxx",
-        "cu",
-        "cuh",
-        "h",
-        "hh",
-        "hpp",
-        "f",
-        "f77",
-        "f90",
-        "f95",
-        "F",
-        "F90",
-        "py",
-        "pyc",
-        "pyi",
-        "pyx",
-        "sh",
-        "csh",
-        "bash",
-        "pl",
-        "pm",
-        "rb",
-        "lua",
-        "tcl",
-        "R",
-        "r",
-        "Rd",
-        "rds",
-        "jl",
-        "m",
-        "mat",
-        "java",
-        "class",
-        "jar",
-        "js",
-        "ts",
-        "go",
-        "rs",
-        "cmake",
-        "mk",
-        "in",
-        "am",
-        "txt",
-        "md",
-        "rst",
-        "tex",
-        "pdf",
-        "html",
-        "htm",
-        "css",
-        "xml",
-        "json",
-        "jsonl",
-        "yaml",
-        "yml",
-        "toml",
-        "ini",
-        "cfg",
-        "conf",
-        "log",
-        "err",
-        "csv",
-        "tsv",
-        "dat",
-        "h5",
-        "hdf5",
-        "nc",
-        "npy",
-        "npz",
-        "pkl",
-        "pt",
-        "pth",
-        "ckpt",
-        "safetensors",
-        "parquet",
-        "root",
-        "fits",
-        "png",
-        "jpg",
-        "jpeg",
-        "JPEG",
-        "JPG",
-        "gif",
-        "tif",
-        "tiff",
-        "svg",
-        "wav",
-        "flac",
-        "mp3",
-        "mp4",
-        "gz",
-        "bz2",
-        "xz",
-        "zst",
-        "zip",
-        "tar",
-        "tgz",
-        "whl",
-        "conda",
-        "pdb",
-        "cif",
-        "xyz",
-        "gro",
-        "xtc",
-        "trr",
-        "dcd",
-        "top",
-        "itp",
-        "inp",
-        "fa",
-        "fasta",
-        "fq",
-        "fastq",
-        "bam",
-        "sam",
-        "vcf",
-        "bed",
-        "ipynb",
-        "ptx",
-        "cubin",
-        "fatbin",
-    ]
-)
+    ("a", "o", "mod", "d", "c", "cc", "cpp", "cxx", "cu", "cuh", "h", "hh", "hpp", "f", "f77",
+     "f90", "f95", "F", "F90", "py", "pyc", "pyi", "pyx", "sh", "csh", "bash", "pl", "pm", "rb",
+     "lua", "tcl", "R", "r", "Rd", "rds", "jl", "m", "mat", "java", "class", "jar", "js", "ts",
+     "go", "rs", "cmake", "mk", "in", "am", "txt", "md", "rst", "tex", "pdf", "html", "htm",
+     "css", "xml", "json", "jsonl", "yaml", "yml", "toml", "ini", "cfg", "conf", "log", "err",
+     "csv", "tsv", "dat", "h5", "hdf5", "nc", "npy", "npz", "pkl", "pt", "pth", "ckpt",
+     "safetensors", "parquet", "root", "fits", "png", "jpg", "jpeg", "JPEG", "JPG", "gif", "tif",
+     "tiff", "svg", "wav", "flac", "mp3", "mp4", "gz", "bz2", "xz", "zst", "zip", "tar", "tgz",
+     "whl", "conda", "pdb", "cif", "xyz", "gro", "xtc", "trr", "dcd", "top", "itp", "inp", "fa",
+     "fasta", "fq", "fastq", "bam", "sam", "vcf", "bed", "ipynb", "ptx", "cubin", "fatbin")
+)  # fmt: skip
 _IMAGES = ("sif", "simg", "sqsh", "sqfs", "squashfs", "img")
 _LEAST_BYTES = 4096
 #: Such a library is replaced together with the driver.
@@ -180,9 +60,18 @@ def is_item_file(name: str, info: os.stat_result) -> bool:
     return bool(info.st_mode & 0o111) or name.rpartition(".")[2] in _IMAGES
 
 
-def _listing(folder: str) -> str:
-    """Its directories, its files that may be items, and whether it may be an item itself."""
-    folders, files, signs = [], [], []
+def _may_become_item(name: str, info: os.stat_result) -> bool:
+    is_near = info.st_size >= _LEAST_BYTES or info.st_mode & 0o111 or ".so" in name
+    return bool(is_near or name.endswith(_IMAGES)) and stat.S_ISREG(info.st_mode)
+
+
+def _listing(folder: str) -> tuple[str, str]:
+    """Its directories, its files that may be items, and whether it may be an item itself.
+
+    The second listing is for later surveys. It also has the files that a `chmod` or a `cp` would
+    make an item, since neither changes their directory.
+    """
+    folders, files, others, signs = [], [], [], []
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with os.scandir(descriptor) as entries:
@@ -197,16 +86,18 @@ def _listing(folder: str) -> str:
                         continue
                     if is_item_file(name, info):
                         files.append(name)
+                    elif _may_become_item(name, info):
+                        others.append(name)
                 elif name in _FILE_SIGNS:
                     signs.append(name)
     finally:
         os.close(descriptor)
     if "urls.txt" in signs and folder.endswith("/pkgs"):  # conda's cache
-        return "\0\0"
+        return "\0\0", "\0\0"
     signs += (name for name in folders if name in _SIGNS or name.endswith(".dist-info"))
     signs += ["usr"] * ("usr" in folders and "etc" in folders and folder != "/")
-    kept = (name for name in folders if name not in _SKIPPED)
-    return f"{'/'.join(kept)}\0{'/'.join(files)}\0{'/'.join(signs[:8])}"
+    kept, shown = "/".join(name for name in folders if name not in _SKIPPED), "/".join(signs[:8])
+    return f"{kept}\0{'/'.join(files)}\0{shown}", f"{kept}\0{'/'.join(files + others)}\0{shown}"
 
 
 def _is_package(path: str) -> bool:
@@ -251,18 +142,19 @@ class Walker:
         row = execute("SELECT stamp, names FROM folders WHERE path = ?", (key,)).fetchone()
         if row and row[0] == info.st_ctime_ns:
             return os.fsdecode(row[1])
-        names = _listing(folder)
+        names, for_later = _listing(folder)
         if row:
             old, new = (each.partition("\0")[0].split("/") for each in (os.fsdecode(row[1]), names))
             for name in set(old).difference(new, [""]):
                 self._forget(f"{folder.rstrip('/')}/{name}")
         stamp = info.st_ctime_ns if info.st_ctime < self._started - _SETTLED_SECONDS else 0
-        execute("REPLACE INTO folders VALUES (?, ?, ?)", (key, stamp, os.fsencode(names)))
+        execute("REPLACE INTO folders VALUES (?, ?, ?)", (key, stamp, os.fsencode(for_later)))
         return names
 
-    def _file(self, path: str) -> None:
+    def _file(self, folder: str, name: str) -> None:
+        path = f"{folder}/{name}"
         try:
-            if is_item_file(os.path.basename(path), info := os.lstat(path)):
+            if is_item_file(name, info := os.lstat(path)):
                 self._items.note(path, info)
                 self._database.checkpoint(path)
         except OSError as error:
@@ -288,7 +180,7 @@ class Walker:
                 if rest is not None:
                     folders, files = rest, files * bool(rest or "pyvenv.cfg" in signs)
             for name in files.split("/") if files else ():
-                self._file(f"{above}/{name}")
+                self._file(above, name)
             if folders:
                 paths = (f"{above}/{name}" for name in folders)
                 waiting += paths if above else (p for p in paths if p not in _OF_THE_KERNEL)
@@ -326,7 +218,7 @@ class Walker:
             above, name = os.path.split(path)
             is_sign = name == "pyvenv.cfg" or above.endswith("/conda-meta")
             if (is_sign or may_be_item(name)) and not self._enclosing(real(above)):
-                self._file(os.path.join(real(above), name))
+                self._file(real(above).rstrip("/"), name)
             if not count % 4096:
                 self._database.checkpoint(f"{count:,} listed files surveyed, now {path}")
 
