@@ -85,6 +85,13 @@ def _apart_from_the_users_settings(tmp_path_factory):
 
 
 @pytest.fixture
+def apptainer(monkeypatch):
+    """Put Apptainer, mksquashfs and unsquashfs on PATH."""
+    programs = tools.conda("apptainer", "apptainer") / "bin"
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+
+
+@pytest.fixture
 def stackops():
     """Run the real command: stackops("verify", "--site", env={...}, input="...")."""
 

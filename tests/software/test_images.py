@@ -1,13 +1,11 @@
 """Images that real Apptainer and mksquashfs build, of a made-up system."""
 
 import io
-import os
 import subprocess
 import tarfile
 
 import pytest
 
-from support import tools
 from support.made_environments import jit_link, shared, torch_venv, write
 
 
@@ -18,12 +16,6 @@ def root(tmp_path):
     write(root / "etc/os-release", "ID=debian\n")
     (root / "usr/lib").mkdir(parents=True)
     return root
-
-
-@pytest.fixture
-def apptainer(monkeypatch):
-    programs = tools.conda("apptainer", "apptainer") / "bin"
-    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
 
 
 def sets_path(root, folder):

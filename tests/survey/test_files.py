@@ -13,7 +13,6 @@ import pytest
 from stackops.base import paths
 from stackops.software import programs
 from stackops.survey import inspecting, walking
-from support import tools
 from support.made_binaries import container, library, sass
 from support.made_environments import extension, install, shared, torch_venv, venv, write
 
@@ -115,12 +114,13 @@ def test_a_program_that_links_cublas_needs_a_gpu_that_cublas_supports(bare_site)
     assert site.plan(*A100, "--add-gpu", "V100")["broken"] == {"home/gemm": "fail gpu-too-old"}
 
 
-def test_images_sandboxes_and_conda_environments_are_items(bare_site):
+@pytest.mark.integration
+def test_images_sandboxes_and_conda_environments_are_items(bare_site, apptainer):
     site, home = bare_site, bare_site.users
     torch_venv(home / "sandbox/opt/env")
     write(home / "sandbox/etc/os-release")
     (home / "sandbox/usr").mkdir()
-    command = [tools.program("mksquashfs"), home / "sandbox", home / "image.sqsh"]
+    command = ["mksquashfs", home / "sandbox", home / "image.sqsh"]
     subprocess.run(command, check=True, capture_output=True)
     write(home / "conda/conda-meta/history")
     for name in ("conda/envs/a", "conda/pkgs/cached", ".cache/uv/x"):
