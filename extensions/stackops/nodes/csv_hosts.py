@@ -26,8 +26,10 @@ def _rows_by_host(text: str) -> dict[str, list[smi_csv.Row]]:
 
 def nodes_in(text: str, facts: Facts, parse_node: Callable[[str, str], Node]) -> list[Node]:
     """Nothing, unless the text has rows of several hosts."""
+    if "<nvidia_smi_log>" in text:
+        return []
     may_have_hosts = len(text) < hosts.SAMPLE or smi_csv.has_host_column(text)
-    if "<nvidia_smi_log>" in text or not (may_have_hosts or _rows_by_host(text[: hosts.SAMPLE])):
+    if not (may_have_hosts or _rows_by_host(text[: hosts.SAMPLE])):
         return []
     rows_of = _rows_by_host(text)
     nodes: list[Node] = []

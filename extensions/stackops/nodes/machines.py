@@ -13,6 +13,7 @@ from stackops.compat.facts import Facts
 from stackops.compat.node import Sign, Symptom
 from stackops.nodes import collector, parse, sightings
 from stackops.nodes.evidence import Evidence, Sighting, Trust
+from stackops.nodes.formats import smi_xml
 
 _PROMPT = (
     r"(?m)^[> \t`]{0,16}(?:\([^)\n]{1,60}\) ){0,3}(?:[\w.-]{1,20}> )?\[?[\w.$-]{1,64}@"
@@ -34,7 +35,6 @@ _STARTS = {
     "module": r"NVRM version",
     "error": r"Failed to initialize NVML|NVIDIA-SMI has failed|No devices were found",
 }
-_IN_A_START = ("SMI", "|", "nvidia_smi", "GPU 0: ", "Device 0", "NVRM", "NVML", "No devices")
 _DRIVER_DOWN = {Sign.NO_DRIVER, Sign.VERSION_MISMATCH, Sign.NO_DEVICES, Sign.SMI_FAILED}
 _FAULTS = {
     *_DRIVER_DOWN,
@@ -120,10 +120,18 @@ class _Reading(NamedTuple):
         return self.evidence.value("driver") if running else None
 
 
+def _starts(text: str) -> Iterator[tuple[int, str]]:
+    """One search for each kind is many times faster than one for all of them."""
+    for kind, start in _STARTS.items():
+        yield from ((mark.start(), kind) for mark in re.finditer(start, text))
+
+
 def _outputs(texts: Sequence[str]) -> Iterator[tuple[str, int, str | None, str]]:
     """The kind, source, host and text of each command's output."""
-    starts = re.compile("|".join(f"(?P<{kind}>{start})" for kind, start in _STARTS.items()))
     for file, text in enumerate(texts):
+        if smi_xml.is_alone(text):
+            yield "xml", file, None, text
+            continue
         for host, stretch in _stretches(text):
             if collector.starts_report(stretch):
                 yield "report", -1 - file, host, stretch
@@ -131,13 +139,12 @@ def _outputs(texts: Sequence[str]) -> Iterator[tuple[str, int, str | None, str]]
             command = stretch.partition("\n")[0].rpartition("$")[2]
             if re.search(_RUNS_ELSEWHERE, command):
                 host = None
-            has_any = any(word in stretch for word in _IN_A_START)
-            marks = list(starts.finditer(stretch)) if has_any else []
-            lines = [stretch.rfind("\n", 0, mark.start()) + 1 for mark in marks]
-            for mark, start, end in zip(marks, lines, [*lines[1:], None]):
-                yield str(mark.lastgroup), file, host, stretch[start:end]
+            marks = sorted(_starts(stretch))
+            lines = [stretch.rfind("\n", 0, place) + 1 for place, _ in marks]
+            for (_, kind), start, end in zip(marks, lines, [*lines[1:], None]):
+                yield kind, file, host, stretch[start:end]
                 # What follows the command's own output was pasted there, from anywhere.
-                if mark.lastgroup != "banner" and not re.search(_PRINTS_AGAIN, command):
+                if kind != "banner" and not re.search(_PRINTS_AGAIN, command):
                     host = None
 
 

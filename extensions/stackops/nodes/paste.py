@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from stackops.nodes import process_names
 
 _ESCAPES = r"(?:\x1b|\^\[|␛)(?:\[[0-?]{0,32}[ -/]?[@-~]|\][^\x07\x1b\n]{0,256}\x07|[()][0-9A-B])"
-_OF_HTML = ("<br>", "<br/>", "<br />", "</p>", "</pre>", "</div>", "</code>")
+_OF_HTML = r"<(?:br(?: ?/)?|/p|/pre|/div|/code)>"
 _BREAKING_TAGS = r"(?i)</?(?:br|p|pre|div|li|tr|h[1-6]|blockquote)(?: [^<>]{0,2000})?/?>\n?"
 _INLINE_TAGS = (
     r"(?i)</?(?:html|head|body|meta|span|code|font|a|b|i|u|em|strong|tt|o:p)(?: [^<>]{0,2000})?>"
@@ -42,7 +42,7 @@ def plain(text: str) -> str:
     is_escaped = "&" in text and re.search(
         r"&(lt|gt|nbsp|quot|amp|apos|#x?[0-9a-fA-F]{2,4});", text
     )
-    if is_escaped or any(mark in text for mark in _OF_HTML):
+    if is_escaped or re.search(_OF_HTML, text):
         import html
 
         text = re.sub(_INLINE_TAGS, "", re.sub(_BREAKING_TAGS, "\n", text))

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import re
 
+from stackops.nodes.formats import smi_xml
+
 # Each pattern allows for what a mail or a parallel shell puts before a line.
 _IN_XML = r"(<process_name>)(?s:.{0,8192}?)(</process_name>[ \t]*$|\Z)"
 _IN_TABLE = (
@@ -52,15 +54,17 @@ def _without_broken_names(text: str) -> str:
 
 
 def removed(text: str) -> str:
+    text = re.sub(_IN_XML, r"\1\2", text, flags=re.MULTILINE)
+    # Looking for the rows of a table in a fleet's XML would take as long as reading it.
+    if smi_xml.is_alone(text):
+        return text
     for mark, pattern in (
-        ("<process_name>", _IN_XML),
         ("MiB", _IN_TABLE),
         ("Process ID", _IN_QUERY),
-        ("pid", _IN_CSV_WITH_MEMORY),
-        ("pid", _IN_CSV),
+        ("pid(?!>)", _IN_CSV_WITH_MEMORY),
+        ("pid(?!>)", _IN_CSV),
     ):
-        # Looking for the rows of a table in a fleet's XML would take as long as reading it.
-        if mark in text and not (pattern is not _IN_XML and text.startswith("<?xml")):
+        if re.search(mark, text):
             text = re.sub(pattern, r"\1\2", text, flags=re.MULTILINE)
             text = _without_broken_names(text) if pattern is _IN_QUERY else text
     return text

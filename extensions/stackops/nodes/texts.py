@@ -15,6 +15,7 @@ from stackops.compat.node import Node, Origin, Sign, Symptom
 from stackops.nodes import collector, csv_hosts, hosts, machines, parse, paste
 from stackops.nodes.assemble import assemble
 from stackops.nodes.evidence import Evidence
+from stackops.nodes.formats import smi_xml
 
 _NO_HOST = "lines without a host"
 
@@ -73,6 +74,8 @@ def _nodes_of_shell(text: str, outputs: dict[str, str], facts: Facts) -> list[No
 
 def _several(name: str, text: str, facts: Facts) -> tuple[list[Node], str | None, str]:
     """The nodes of a text that covers several; or else the one host that it names, and its text."""
+    if smi_xml.is_alone(text):
+        return [], None, text
     outputs = hosts.split(text)
     if len(outputs) == 1 and not hosts.complaints(text) and len(hosts.asked(text)) < 2:
         ((host, output),) = outputs.items()
@@ -160,7 +163,8 @@ def nodes_in(name: str, texts: dict[str, str], facts: Facts, keep_name: bool) ->
         ]
         unread = [path for path, node in zip(of_one, named) if not node]
         return with_unread([*nodes, *filter(None, named)], unread)
-    _refuse_a_file_for_each_node(name, of_one)
+    if len(of_one) > 1:
+        _refuse_a_file_for_each_node(name, of_one)
     try:
         host = next(iter(hosts_of.values()), None)
         node = _one_node(name, list(of_one.values()), facts, keep_name, host)

@@ -14,6 +14,7 @@ from stackops.nodes.evidence import CUDA, DRIVER, MOST_GPUS, Evidence
 from stackops.nodes.formats import smi_fields
 
 _ROOT, _END = "<nvidia_smi_log>", "</nvidia_smi_log>"
+_PROLOG = r"(?:<\?xml [^<>]*>\s*)?(?:<!DOCTYPE nvidia_smi_log [^<>]*>\s*)?"
 _TAGS = {
     "<product_name>": "name",
     "<product_brand>": "brand",
@@ -80,7 +81,8 @@ def _fields(xml: str) -> dict[str, str]:
     volatile = _inside(xml, "volatile")
     counts = [_value(volatile, tag) for tag in _UNCORRECTED]
     for number, count in enumerate([*counts, _value(_inside(volatile, "double_bit"), "<total>")]):
-        fields[f"ecc.errors.uncorrected.volatile.{number}"] = count or "0"
+        if count and count != "0":
+            fields[f"ecc.errors.uncorrected.volatile.{number}"] = count
     return fields
 
 
@@ -104,6 +106,14 @@ def _read_document(xml: str, whole: bool, evidence: Evidence) -> None:
         evidence.note(Sign.NOT_CHECKED, "nvidia-smi's XML is cut short")
 
 
+def is_alone(text: str) -> bool:
+    """Whether the text is one whole document, with nothing around it."""
+    start = re.match(rf"\s*{_PROLOG}{_ROOT}", text)
+    # Any other document, whole or not, has the root's name in it too.
+    end = text.find(_ROOT[1:], start.end()) if start else -1
+    return end > 0 and text[end - 2 :].rstrip() == _END
+
+
 def take(text: str, evidence: Evidence) -> str:
     """Read the XML in `text`, and return the text around it."""
     if "<!ENTITY" in text:
@@ -112,6 +122,9 @@ def take(text: str, evidence: Evidence) -> str:
         return text
     if _ROOT not in text:  # an excerpt
         text = _ROOT + text + _END + "\n" + re.sub(r"(?m)^.*<.*$", "", text)
+    if is_alone(text):
+        _read_document(text, True, evidence)
+        return ""
     before, *documents = text.split(_ROOT)
     around = [before]
     for document in documents:
